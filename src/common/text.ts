@@ -1,0 +1,17 @@
+/** Makes scraped text safe for a terminal: control and direction characters become visible escapes. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+/** A value quoted for a message, cut short so that a huge one cannot flood it. */
+export function quoted(value: unknown): string {
+  const text = typeof value === 'string' ? value : (JSON.stringify(value) ?? 'nothing');
+  return JSON.stringify(text.length > 80 ? `${text.slice(0, 80).toWellFormed()}…` : text);
+}
+
+export function formatCount(count: number): string {
+  return count.toLocaleString('en-US');
+}
