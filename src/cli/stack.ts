@@ -1,0 +1,58 @@
+import type { Command } from 'commander';
+import { LandfallError } from '../common/errors.js';
+import { createLogger } from '../common/log.js';
+import { defaultStackDir, findStack, startStack, stopStack } from '../stack/index.js';
+
+interface Options {
+  dir: string;
+  json?: boolean;
+}
+
+const withDir = (dir: string): string => (dir === defaultStackDir() ? '' : ' with the same --dir');
+
+async function up({ dir }: Options): Promise<void> {
+  const log = createLogger('info');
+  const interrupted = new AbortController();
+  const interrupt = (): void =>
+    interrupted.abort(new LandfallError('Interrupted. Nothing was left running.'));
+  process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
+  try {
+    (await startStack({ dir, log, signal: interrupted.signal })).detach();
+  } finally {
+    process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
+  }
+  console.log(`MySQL and Kafka are up. \`landfall stack env\`${withDir(dir)} prints their settings.`);
+}
+
+async function down({ dir }: Options): Promise<void> {
+  const stopped = await stopStack({ dir, log: createLogger('info') });
+  console.log(
+    stopped ? 'MySQL and Kafka are stopped. Their data is kept.' : `No stack is running in ${dir}.`,
+  );
+}
+
+async function env({ dir, json }: Options): Promise<void> {
+  const stack = await findStack(dir);
+  if (!stack) {
+    throw new LandfallError(
+      `The stack in ${dir} is down. Start it with \`landfall stack up\`${withDir(dir)}.`,
+    );
+  }
+  const settings = { LANDFALL_MYSQL_URL: stack.mysqlUrl, LANDFALL_KAFKA_BROKERS: stack.kafkaBrokers };
+  const lines = Object.entries(settings).map(([name, value]) => `${name}=${value}`);
+  console.log(json ? JSON.stringify(settings) : lines.join('\n'));
+}
+
+export function addStackCommand(program: Command): void {
+  const stack = program.command('stack').description('run a local MySQL and Kafka on free loopback ports');
+  const add = (name: string, description: string): Command =>
+    stack
+      .command(name)
+      .description(description)
+      .option('--dir <directory>', 'where the stack keeps its data and logs', defaultStackDir());
+  add('up', 'start the servers and leave them running').action(up);
+  add('down', 'stop the servers and keep their data').action(down);
+  add('env', 'print the settings that reach the servers, as NAME=value lines')
+    .option('--json', 'print JSON')
+    .action(env);
+}

@@ -1,0 +1,29 @@
+import { UsageError } from '../common/errors.js';
+import { quoted } from '../common/text.js';
+import type { Progress } from './install.js';
+import { probe } from './programs.js';
+import type { StackState } from './state.js';
+
+export type Service = 'mysql' | 'kafka';
+export const SERVICES: Service[] = ['mysql', 'kafka'];
+
+/** One way of running a stack's servers. */
+export interface Engine {
+  running(): Promise<Service[]>;
+  /**
+   * Starts all of the services or none. They end with this process, unless the function that is
+   * returned is called.
+   */
+  start(services: Service[], progress: Progress): Promise<() => void>;
+  /** Keeps the data. */
+  stop(services: Service[]): Promise<void>;
+}
+
+/** Docker where an engine answers, unless LANDFALL_STACK_ENGINE says which. */
+export async function chooseEngine(): Promise<StackState['engine']> {
+  const chosen = process.env.LANDFALL_STACK_ENGINE?.trim().toLowerCase();
+  if (chosen === 'docker' || chosen === 'native') return chosen;
+  if (chosen) throw new UsageError(`LANDFALL_STACK_ENGINE is ${quoted(chosen)}. Give docker or native.`);
+  const hasCompose = (await probe(['docker', 'compose', 'version'])) !== undefined;
+  return hasCompose && (await probe(['docker', 'ps', '--quiet'])) !== undefined ? 'docker' : 'native';
+}

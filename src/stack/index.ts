@@ -1,0 +1,93 @@
+import { randomBytes } from 'node:crypto';
+import { realpath } from 'node:fs/promises';
+import { join } from 'node:path';
+import envPaths from 'env-paths';
+import type { Logger } from '../common/log.js';
+import { dockerEngine } from './docker-engine.js';
+import { chooseEngine, SERVICES, type Engine } from './engine.js';
+import { nativeEngine } from './native-engine.js';
+import { freePort } from './ports.js';
+import { exclusively, readState, writeState, type StackState } from './state.js';
+
+export interface StackAddresses {
+  /** An admin account. Its database, `landfall`, is made by `landfall migrate`. */
+  mysqlUrl: string;
+  /** Comma-separated. */
+  kafkaBrokers: string;
+}
+
+export interface Stack extends StackAddresses {
+  /** Stops the servers that this call started, and keeps their data. */
+  stop(): Promise<void>;
+  /** Leaves the servers running when this process ends. Otherwise they end with it. */
+  detach(): void;
+}
+
+export interface StackOptions {
+  dir: string;
+  log: Logger;
+  /** Calls off the start, which then rejects with the signal's reason. It never stops a started stack. */
+  signal?: AbortSignal;
+}
+
+export function defaultStackDir(): string {
+  return join(envPaths('landfall', { suffix: '' }).data, 'stack');
+}
+
+async function engineOf(dir: string, state: StackState): Promise<Engine> {
+  return (state.engine === 'docker' ? dockerEngine : nativeEngine)(await realpath(dir), state);
+}
+
+function addressesOf({ password, ports }: StackState): StackAddresses {
+  return {
+    mysqlUrl: `mysql://root:${password}@127.0.0.1:${ports.mysql}/landfall`,
+    kafkaBrokers: `127.0.0.1:${ports.kafka}`,
+  };
+}
+
+/** Starts whichever of MySQL and Kafka is not yet running from `dir`. A failed start leaves nothing behind running. */
+export function startStack({ dir, log, signal }: StackOptions): Promise<Stack> {
+  return exclusively(dir, { log, signal }, async () => {
+    const state = (await readState(dir)) ?? {
+      engine: 'native',
+      password: randomBytes(18).toString('hex'),
+      ports: { mysql: 0, kafka: 0, controller: 0 },
+      processes: {},
+    };
+    // Data belongs to the engine that made it. Without data, the user may just have installed Docker.
+    if (state.engine === 'native' && state.mysqlSeries === undefined) state.engine = await chooseEngine();
+
+    const running = await (await engineOf(dir, state)).running();
+    const missing = SERVICES.filter((service) => !running.includes(service));
+    for (const service of missing) state.ports[service] = await freePort(state.ports[service]);
+    if (missing.includes('kafka')) state.ports.controller = await freePort(state.ports.controller);
+    await writeState(dir, state);
+
+    const engine = await engineOf(dir, state);
+    const detach = missing.length > 0 ? await engine.start(missing, { log, signal }) : () => undefined;
+    const stop = async (): Promise<void> => {
+      if (missing.length > 0) await engine.stop(missing);
+    };
+    return { ...addressesOf(state), stop, detach };
+  });
+}
+
+/** Stops the servers running from `dir`, whoever started them. Says whether there were any. */
+export async function stopStack({ dir, log, signal }: StackOptions): Promise<boolean> {
+  if (!(await readState(dir))) return false;
+  return exclusively(dir, { log, signal }, async () => {
+    const state = await readState(dir);
+    const engine = state && (await engineOf(dir, state));
+    const running = (await engine?.running()) ?? [];
+    if (running.length > 0) await engine?.stop(running);
+    return running.length > 0;
+  });
+}
+
+/** Undefined unless both servers are running. */
+export async function findStack(dir: string): Promise<StackAddresses | undefined> {
+  const state = await readState(dir);
+  if (!state) return undefined;
+  const running = await (await engineOf(dir, state)).running();
+  return running.length === SERVICES.length ? addressesOf(state) : undefined;
+}

@@ -1,0 +1,92 @@
+import { GenericContainer, getContainerRuntimeClient, Wait } from 'testcontainers';
+import { sleep } from '../../src/common/lifecycle.js';
+import { chosenMysqlVersion, DEFAULT_MYSQL_VERSION } from '../../src/stack/install.js';
+import { KAFKA_PROPERTIES, QUICK_JVM } from '../../src/stack/kafka.js';
+import { MYSQL_OPTIONS } from '../../src/stack/mysql.js';
+import { run, tail } from '../../src/stack/programs.js';
+import { ADMIN_PASSWORD, type Controls, type Runner } from './server-controls.js';
+
+const KAFKA_IMAGE = 'apache/kafka:4.1.0';
+const PEER_HOST = 'host.docker.internal';
+const START_TIMEOUT_MS = 180_000;
+
+/** Testcontainers' reaper removes the container when this process ends. */
+async function launch(image: GenericContainer, readyText: RegExp): Promise<Controls> {
+  const started = await image
+    .withExtraHosts([{ host: PEER_HOST, ipAddress: 'host-gateway' }])
+    .withWaitStrategy(Wait.forLogMessage(readyText))
+    .withStartupTimeout(START_TIMEOUT_MS)
+    .start();
+  const container = (await getContainerRuntimeClient()).container.getById(started.getId());
+  const state = async () => (await container.inspect()).State;
+  const resume = async () => {
+    if ((await state()).Paused) await container.unpause();
+  };
+  const end = async (signal: string) => {
+    await resume();
+    if (!(await state()).Running) return;
+    await container.kill({ signal });
+    await container.wait();
+  };
+  const start = async () => {
+    if ((await state()).Running) return;
+    await container.start();
+    const since = Date.parse((await state()).StartedAt) / 1000;
+    const deadline = Date.now() + START_TIMEOUT_MS;
+    for (;;) {
+      const output = String(await container.logs({ stdout: true, stderr: true, since }));
+      if (readyText.test(output)) return;
+      if (Date.now() > deadline || !(await state()).Running) {
+        throw new Error(`The container did not start again:\n${tail(output)}`);
+      }
+      await sleep(100);
+    }
+  };
+  return {
+    start,
+    stop: () => end('SIGTERM'),
+    kill: () => end('SIGKILL'),
+    pause: async () => void (await container.pause()),
+    resume,
+    async dispose() {
+      await end('SIGKILL');
+      await started.stop();
+    },
+  };
+}
+
+/** Host ports are fixed, because Docker would choose new ones at each start. */
+export const containerRunner: Runner = {
+  peerHost: PEER_HOST,
+
+  mysql(port, options, version = chosenMysqlVersion() ?? DEFAULT_MYSQL_VERSION) {
+    const image = new GenericContainer(`mysql:${version}`)
+      .withEnvironment({ MYSQL_ROOT_PASSWORD: ADMIN_PASSWORD, MYSQL_INITDB_SKIP_TZINFO: '1' })
+      .withCommand([...MYSQL_OPTIONS, ...options])
+      .withExposedPorts({ container: 3306, host: port });
+    // The image first runs a server with no port, to set itself up.
+    return launch(image, /ready for connections\. Version.* port: 3306 /);
+  },
+
+  kafka(port, properties) {
+    const settings = {
+      ...KAFKA_PROPERTIES,
+      listeners: `PLAINTEXT://:${port},CONTROLLER://:9093`,
+      'advertised.listeners': `PLAINTEXT://127.0.0.1:${port}`,
+      'controller.quorum.voters': '1@localhost:9093',
+      ...properties,
+    };
+    const variable = (name: string) =>
+      `KAFKA_${name.replaceAll('_', '__').replaceAll('-', '___').replaceAll('.', '_').toUpperCase()}`;
+    const environment = Object.entries(settings).map(([name, value]) => [variable(name), `${value}`]);
+    const image = new GenericContainer(KAFKA_IMAGE)
+      .withEnvironment(Object.fromEntries(environment))
+      .withExposedPorts({ container: port, host: port });
+    return launch(image, /Kafka Server started/);
+  },
+
+  kafkaTool(mainClass, args) {
+    const java = ['--entrypoint', 'java', KAFKA_IMAGE, ...QUICK_JVM, '-cp', '/opt/kafka/libs/*'];
+    return run(mainClass, ['docker', 'run', '--rm', '--network', 'host', ...java, mainClass, ...args]);
+  },
+};

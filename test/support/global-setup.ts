@@ -1,0 +1,25 @@
+import type { TestProject } from 'vitest/node';
+import { requireServers, startKafka, startMysql } from './servers.js';
+
+declare module 'vitest' {
+  interface ProvidedContext {
+    /** An admin account, with no database. */
+    mysqlUrl: string;
+    kafkaBrokers: string;
+  }
+}
+
+/** One MySQL and one Kafka for all integration tests, unless the environment names running ones. */
+export default async function setup(project: TestProject) {
+  const { LANDFALL_TEST_MYSQL_URL: mysqlUrl, LANDFALL_TEST_KAFKA_BROKERS: kafkaBrokers } = process.env;
+  if (!mysqlUrl && !kafkaBrokers) await requireServers();
+  const [mysql, kafka] = await Promise.all([
+    mysqlUrl ? undefined : startMysql({ args: ['--innodb-buffer-pool-size=512M'] }),
+    kafkaBrokers ? undefined : startKafka(),
+  ]);
+  project.provide('mysqlUrl', mysql?.url ?? mysqlUrl!);
+  project.provide('kafkaBrokers', kafka?.brokers ?? kafkaBrokers!);
+  return async () => {
+    await Promise.all([mysql?.dispose(), kafka?.dispose()]);
+  };
+}

@@ -1,0 +1,27 @@
+import type { Properties } from '../../src/stack/kafka.js';
+
+export const ADMIN_PASSWORD = 'landfall-test';
+
+/** Port and data stay the same until `dispose`. Each call resolves once it has taken effect. */
+export interface Controls {
+  /** A clean shutdown. */
+  stop(): Promise<void>;
+  /** A crash. */
+  kill(): Promise<void>;
+  /** Brings a stopped or killed server back. */
+  start(): Promise<void>;
+  /** Freezes the server: connections stay open, and nothing is answered. */
+  pause(): Promise<void>;
+  resume(): Promise<void>;
+  /** Ends the server and deletes its data. */
+  dispose(): Promise<void>;
+}
+
+/** One way of running the tests' servers. */
+export interface Runner {
+  mysql(port: number, options: string[], version?: string): Promise<Controls>;
+  kafka(port: number, properties: Properties): Promise<Controls>;
+  kafkaTool(mainClass: string, args: string[]): Promise<string>;
+  /** The name by which one server reaches another's port. */
+  peerHost: string;
+}

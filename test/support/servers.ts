@@ -1,0 +1,84 @@
+// Real servers for tests and scripts: containers where a Docker engine runs, child processes elsewhere.
+// Either kind ends when the process that started it does.
+import { chooseEngine } from '../../src/stack/engine.js';
+import { findKafka, findMysql, requireSources } from '../../src/stack/install.js';
+import type { Properties } from '../../src/stack/kafka.js';
+import { freePort } from '../../src/stack/ports.js';
+import { processRunner } from './process-servers.js';
+import { ADMIN_PASSWORD, type Controls, type Runner } from './server-controls.js';
+
+export interface MysqlOptions {
+  /** Such as `8.0.33`. By default, the local stack's. */
+  version?: string;
+  /** Options for mysqld, which override the defaults. */
+  args?: string[];
+  /** On by default. */
+  gtid?: boolean;
+  /** By default the port, so that any two servers can replicate. */
+  serverId?: number;
+}
+
+export interface TestMysql extends Controls, AsyncDisposable {
+  /** An admin account, with no database. */
+  url: string;
+  port: number;
+  /** The SOURCE_HOST by which a replica reaches `port`. */
+  peerHost: string;
+}
+
+export interface TestKafka extends Controls, AsyncDisposable {
+  brokers: string;
+  port: number;
+}
+
+export interface KafkaOptions {
+  /** Broker settings, which override the defaults. */
+  properties?: Properties;
+}
+
+let chosen: Promise<Runner> | undefined;
+
+function runner(): Promise<Runner> {
+  // Testcontainers is slow to load, so it is loaded only where it can work.
+  return (chosen ??= chooseEngine().then(async (engine) =>
+    engine === 'docker' ? (await import('./container-servers.js')).containerRunner : processRunner,
+  ));
+}
+
+/** Says in one message what has to be installed for both servers. */
+export async function requireServers(): Promise<void> {
+  if ((await runner()) === processRunner) requireSources(...(await Promise.all([findMysql(), findKafka()])));
+}
+
+export async function startMysql({
+  version,
+  args = [],
+  gtid = true,
+  serverId,
+}: MysqlOptions = {}): Promise<TestMysql> {
+  const [way, port] = await Promise.all([runner(), freePort()]);
+  const options = [
+    '--innodb-buffer-pool-size=64M',
+    '--relay-log=relay',
+    `--server-id=${serverId ?? port}`,
+    ...(gtid ? [] : ['--gtid-mode=OFF', '--enforce-gtid-consistency=OFF']),
+    ...args,
+  ];
+  const controls = await way.mysql(port, options, version);
+  const url = `mysql://root:${ADMIN_PASSWORD}@127.0.0.1:${port}`;
+  return { ...controls, url, port, peerHost: way.peerHost, [Symbol.asyncDispose]: () => controls.dispose() };
+}
+
+export async function startKafka({ properties = {} }: KafkaOptions = {}): Promise<TestKafka> {
+  const [way, port] = await Promise.all([runner(), freePort()]);
+  const controls = await way.kafka(port, properties);
+  return { ...controls, brokers: `127.0.0.1:${port}`, port, [Symbol.asyncDispose]: () => controls.dispose() };
+}
+
+/**
+ * Runs one of Kafka's own tools, such as `org.apache.kafka.tools.consumer.group.ConsumerGroupCommand`.
+ * Gives its standard output, and rejects if it exits with an error.
+ */
+export async function kafkaTool(mainClass: string, args: string[]): Promise<string> {
+  return (await runner()).kafkaTool(mainClass, args);
+}
