@@ -1,5 +1,6 @@
 // Real servers for tests and scripts: containers where a Docker engine runs, child processes elsewhere.
 // Either kind ends when the process that started it does.
+import { createConnection } from 'mysql2/promise';
 import { chooseEngine } from '../../src/stack/engine.js';
 import { findKafka, findMysql, requireSources } from '../../src/stack/install.js';
 import type { Properties } from '../../src/stack/kafka.js';
@@ -66,6 +67,12 @@ export async function startMysql({
   ];
   const controls = await way.mysql(port, options, version);
   const url = `mysql://root:${ADMIN_PASSWORD}@127.0.0.1:${port}`;
+  // One login fills the password cache, so that later ones need no public key. A restart empties it
+  // again, as on any server. This login is a convenience: `args` may forbid it, by requiring TLS.
+  await createConnection({ uri: url, allowPublicKeyRetrieval: true }).then(
+    (connection) => connection.end(),
+    () => undefined,
+  );
   return { ...controls, url, port, peerHost: way.peerHost, [Symbol.asyncDispose]: () => controls.dispose() };
 }
 
