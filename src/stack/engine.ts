@@ -19,11 +19,17 @@ export interface Engine {
   stop(services: Service[]): Promise<void>;
 }
 
-/** Docker where an engine answers, unless LANDFALL_STACK_ENGINE says which. */
+/** The engine that the environment asks for, if any. */
+export function chosenEngine(): StackState['engine'] | undefined {
+  const chosen = process.env.LANDFALL_STACK_ENGINE?.trim().toLowerCase() || undefined;
+  if (chosen === undefined || chosen === 'docker' || chosen === 'native') return chosen;
+  throw new UsageError(`LANDFALL_STACK_ENGINE is ${quoted(chosen)}. Give docker or native.`);
+}
+
+/** Docker where an engine answers, unless the environment says which. */
 export async function chooseEngine(): Promise<StackState['engine']> {
-  const chosen = process.env.LANDFALL_STACK_ENGINE?.trim().toLowerCase();
-  if (chosen === 'docker' || chosen === 'native') return chosen;
-  if (chosen) throw new UsageError(`LANDFALL_STACK_ENGINE is ${quoted(chosen)}. Give docker or native.`);
+  const chosen = chosenEngine();
+  if (chosen) return chosen;
   const hasCompose = (await probe(['docker', 'compose', 'version'])) !== undefined;
   return hasCompose && (await probe(['docker', 'ps', '--quiet'])) !== undefined ? 'docker' : 'native';
 }

@@ -2,9 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import envPaths from 'env-paths';
+import { UsageError } from '../common/errors.js';
 import type { Logger } from '../common/log.js';
 import { dockerEngine } from './docker-engine.js';
-import { chooseEngine, SERVICES, type Engine } from './engine.js';
+import { chooseEngine, chosenEngine, SERVICES, type Engine } from './engine.js';
 import { nativeEngine } from './native-engine.js';
 import { freePort } from './ports.js';
 import { exclusively, readState, writeState, type StackState } from './state.js';
@@ -45,7 +46,7 @@ function addressesOf({ password, ports }: StackState): StackAddresses {
   };
 }
 
-/** Starts whichever of MySQL and Kafka is not yet running from `dir`. A failed start leaves nothing behind running. */
+/** Starts whichever of MySQL and Kafka is not yet running from `dir`. A failed start stops what it began. */
 export function startStack({ dir, log, signal }: StackOptions): Promise<Stack> {
   return exclusively(dir, { log, signal }, async () => {
     const state = (await readState(dir)) ?? {
@@ -56,6 +57,9 @@ export function startStack({ dir, log, signal }: StackOptions): Promise<Stack> {
     };
     // Data belongs to the engine that made it. Without data, the user may just have installed Docker.
     if (state.engine === 'native' && state.mysqlSeries === undefined) state.engine = await chooseEngine();
+    if ((chosenEngine() ?? state.engine) !== state.engine) {
+      throw new UsageError(`${dir} holds a ${state.engine} stack. Unset LANDFALL_STACK_ENGINE, or choose another directory.`);
+    }
 
     const running = await (await engineOf(dir, state)).running();
     const missing = SERVICES.filter((service) => !running.includes(service));

@@ -92,19 +92,26 @@ async function findJava(): Promise<Source<string | undefined>> {
   return { ...conda, install: async (progress) => join(await conda.install(progress), 'lib/jvm') };
 }
 
+/** Gives a conda environment, or undefined for the Maven on PATH. */
+async function findMaven(): Promise<Source<string | undefined>> {
+  // Not `mvn --version`, which fails while Java is yet to be installed.
+  if (await probe(['/bin/sh', '-c', 'command -v mvn'])) return { missing: [], install: () => Promise.resolve(undefined) };
+  return condaPackage('maven', '3', 'Maven (mvn), to fetch Kafka');
+}
+
 export async function findKafka(): Promise<Source<KafkaInstall>> {
   const entry = `kafka-${createHash('sha256').update(readFileSync(POM)).digest('hex').slice(0, 12)}`;
-  const java = await findJava();
-  // Not `mvn --version`, which fails while Java is yet to be installed.
-  const fetchable = isCached(entry) || (await probe(['/bin/sh', '-c', 'command -v mvn'])) !== undefined;
+  const [java, maven] = await Promise.all([findJava(), findMaven()]);
   return {
-    missing: [...java.missing, ...(fetchable ? [] : ['Maven (mvn), to fetch Kafka'])],
+    missing: [...java.missing, ...(isCached(entry) ? [] : maven.missing)],
     async install({ log, signal }) {
       const home = await java.install({ log, signal });
-      const jars = await cached(entry, (dir) => {
+      const jars = await cached(entry, async (dir) => {
+        const prefix = await maven.install({ log, signal });
+        const mvn = prefix ? join(prefix, 'bin/mvn') : 'mvn';
         log.info('fetching Kafka from Maven Central (first run only)');
         const goal = ['dependency:copy-dependencies', '-DincludeScope=runtime', `-DoutputDirectory=${dir}`];
-        return run('Fetching Kafka with Maven', ['mvn', '--batch-mode', '--quiet', '--file', POM, ...goal], {
+        await run('Fetching Kafka with Maven', [mvn, '--batch-mode', '--quiet', '--file', POM, ...goal], {
           env: home ? { ...process.env, JAVA_HOME: home } : process.env,
           signal,
         });
@@ -120,10 +127,11 @@ export function requireSources(...sources: Source<unknown>[]): void {
   if (missing.length === 0) return;
   throw new LandfallError(
     [
-      'MySQL and Kafka cannot be started here. Either install and start Docker with its Compose plugin',
-      '(https://docs.docker.com/get-docker/), or put these on PATH:',
-      ...missing.map((need) => `  - ${need}`),
-      'With micromamba on PATH (https://mamba.readthedocs.io), Landfall installs MySQL and Java by itself.',
+      'MySQL and Kafka cannot be started here. Do one of these:',
+      '  1. Install and start Docker, with its Compose plugin: https://docs.docker.com/get-docker/',
+      '  2. Put micromamba on PATH, and Landfall installs the rest: https://mamba.readthedocs.io',
+      '  3. Put these on PATH:',
+      ...missing.map((need) => `     - ${need}`),
     ].join('\n'),
   );
 }

@@ -77,7 +77,7 @@ export async function prepareKafka(
     listeners: `PLAINTEXT://127.0.0.1:${port},CONTROLLER://127.0.0.1:${controllerPort}`,
     // A static quorum keeps no address in the data, so the ports may differ next time.
     'controller.quorum.voters': `1@127.0.0.1:${controllerPort}`,
-    // After a crash the node may register again only once its old session has run out.
+    // A start and a clean stop each take a few heartbeats.
     'broker.heartbeat.interval.ms': 500,
     ...properties,
   };

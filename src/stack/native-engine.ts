@@ -22,6 +22,7 @@ export function nativeEngine(dir: string, state: StackState): Engine {
       );
     }
     state.mysqlSeries = series;
+    await writeState(dir, state);
     await initialiseMysql(install, { dir: home, password: state.password }, signal);
     return mysqlServer(install, { dir: home, port: state.ports.mysql });
   }

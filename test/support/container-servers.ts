@@ -6,7 +6,7 @@ import { MYSQL_OPTIONS } from '../../src/stack/mysql.js';
 import { run, tail } from '../../src/stack/programs.js';
 import { ADMIN_PASSWORD, type Controls, type Runner } from './server-controls.js';
 
-const KAFKA_IMAGE = 'apache/kafka:4.1.0';
+const KAFKA_IMAGE = 'apache/kafka:4.4.0';
 const PEER_HOST = 'host.docker.internal';
 const START_TIMEOUT_MS = 180_000;
 

@@ -1,0 +1,97 @@
+# MySQL, Kafka and Landfall on loopback ports: `docker compose up --build`. See docs/local-stack.md.
+# The default password and token are public. Set your own on a machine that others use.
+name: landfall
+
+services:
+  mysql:
+    image: mysql:${LANDFALL_STACK_MYSQL_VERSION:-8.4}
+    command:
+      - --character-set-server=utf8mb4
+      - --collation-server=utf8mb4_0900_ai_ci
+      - --server-id=1
+      - --log-bin=binlog
+      - --binlog-format=ROW
+      - --binlog-row-image=FULL
+      - --binlog-row-metadata=FULL
+      - --gtid-mode=ON
+      - --enforce-gtid-consistency=ON
+      - --innodb-buffer-pool-size=1G
+      - --max-connections=1000
+      - --skip-name-resolve
+      - --mysqlx=OFF
+    environment:
+      MYSQL_ROOT_PASSWORD: ${LANDFALL_STACK_MYSQL_PASSWORD:-landfall}
+      MYSQL_INITDB_SKIP_TZINFO: '1'
+    ports:
+      - 127.0.0.1:${LANDFALL_STACK_MYSQL_PORT:-3306}:3306
+    volumes:
+      - mysql:/var/lib/mysql
+    healthcheck:
+      # Over TCP, because the server that sets the image up answers on its socket.
+      test: [CMD-SHELL, 'MYSQL_PWD="$$MYSQL_ROOT_PASSWORD" mysqladmin ping --host=127.0.0.1 --silent']
+      interval: 2s
+      start_period: 3m
+    stop_grace_period: 1m
+
+  kafka:
+    image: apache/kafka:4.4.0
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      # Clients follow the address that the broker gives them, so the host and the containers each need a listener.
+      KAFKA_LISTENERS: HOST://:9092,INTERNAL://:19092,CONTROLLER://:9093
+      KAFKA_ADVERTISED_LISTENERS: HOST://127.0.0.1:${LANDFALL_STACK_KAFKA_PORT:-9092},INTERNAL://kafka:19092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: HOST:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: INTERNAL
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: 'false'
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_OFFSETS_TOPIC_NUM_PARTITIONS: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_SHARE_COORDINATOR_STATE_TOPIC_MIN_ISR: 1
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+      KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS: 1000
+    ports:
+      - 127.0.0.1:${LANDFALL_STACK_KAFKA_PORT:-9092}:9092
+    volumes:
+      - kafka:/var/lib/kafka/data
+    healthcheck:
+      test: [CMD, nc, -z, 127.0.0.1, '19092']
+      interval: 2s
+      start_period: 3m
+    stop_grace_period: 1m
+
+  landfall:
+    build: .
+    entrypoint: [/bin/sh, -c, landfall migrate && exec landfall run]
+    init: true
+    restart: on-failure
+    environment:
+      LANDFALL_MYSQL_URL: mysql://root:${LANDFALL_STACK_MYSQL_PASSWORD:-landfall}@mysql:3306/landfall
+      LANDFALL_KAFKA_BROKERS: kafka:19092
+      LANDFALL_HTTP_HOST: 0.0.0.0
+      LANDFALL_HTTP_TOKEN: ${LANDFALL_HTTP_TOKEN:-landfall-local-token}
+    ports:
+      - 127.0.0.1:${LANDFALL_HTTP_PORT:-9464}:9464
+    depends_on:
+      mysql:
+        condition: service_healthy
+      kafka:
+        condition: service_healthy
+    healthcheck:
+      test:
+        - CMD
+        - node
+        - --eval
+        - "fetch('http://127.0.0.1:9464/readyz').then((response) => process.exit(response.ok ? 0 : 1))"
+      interval: 10s
+      start_period: 1m
+    stop_grace_period: 1m
+
+volumes:
+  mysql:
+  kafka:
