@@ -1,0 +1,105 @@
+import { LandfallError } from '../common/errors.js';
+import { ER, MysqlError } from './errors.js';
+import { shortestFloat, type Row } from './rows.js';
+import type { Session } from './session.js';
+import { ident, qualified } from './sql.js';
+
+export interface Column {
+  name: string;
+  /** Such as `varchar`. */
+  type: string;
+  /** Such as `varchar(45)` or `int unsigned`. */
+  definition: string;
+  nullable: boolean;
+  default: string | null;
+  /** Such as `auto_increment`, `DEFAULT_GENERATED` or `STORED GENERATED`. */
+  extra: string;
+  maxChars: number | null;
+  maxBytes: number | null;
+  /** Digits after the point, of a decimal or a time. */
+  scale: number | null;
+  charset: string | null;
+  collation: string | null;
+}
+
+export class Table {
+  /** The quoted, qualified name. */
+  readonly sql: string;
+  readonly #byName: Map<string, Column>;
+
+  constructor(
+    readonly database: string,
+    readonly name: string,
+    readonly columns: Column[],
+  ) {
+    this.sql = qualified(database, name);
+    this.#byName = new Map(columns.map((column) => [column.name.toLowerCase(), column]));
+  }
+
+  find(name: string): Column | undefined {
+    return this.#byName.get(name) ?? this.#byName.get(name.toLowerCase());
+  }
+
+  column(name: string): Column {
+    const column = this.find(name);
+    if (column) return column;
+    throw new LandfallError(
+      `${this.database}.${this.name} has no column ${name}. Add it; \`landfall doctor\` lists what is missing.`,
+    );
+  }
+
+  /** The expression that reads a column exactly: MySQL would round a FLOAT to six digits. */
+  read(name: string, alias?: string): string {
+    const column = alias ? `${alias}.${ident(name)}` : ident(name);
+    return this.column(name).type === 'float' ? `CAST(${column} AS DOUBLE)` : column;
+  }
+
+  /** Gives FLOATs that were fetched through `read` their shortest spelling, in place. */
+  shortenFloats<T extends Row>(rows: T[]): T[] {
+    for (const { name, type } of this.columns) {
+      if (type !== 'float') continue;
+      for (const row of rows as Row[]) {
+        const value = row[name];
+        if (typeof value === 'number') row[name] = shortestFloat(value);
+      }
+    }
+    return rows;
+  }
+}
+
+/** Short, so that an ALTER takes effect without a restart. */
+const KEEP_MS = 2000;
+
+/** Tables as they are now, with their real widths and collations. */
+export class Catalog {
+  readonly #known = new Map<string, { table: Table; readAt: number }>();
+
+  /** Reads through the caller's session, so that a transaction never waits for a second connection. */
+  async table(session: Session, database: string, name: string): Promise<Table> {
+    const key = `${database}/${name}`;
+    const known = this.#known.get(key);
+    if (known && Date.now() - known.readAt < KEEP_MS) return known.table;
+    const columns = await session.rows<Column>(
+      `SELECT COLUMN_NAME AS name, DATA_TYPE AS type, COLUMN_TYPE AS definition, IS_NULLABLE = 'YES' AS nullable,
+              COLUMN_DEFAULT AS \`default\`, EXTRA AS extra, CHARACTER_MAXIMUM_LENGTH AS maxChars,
+              CHARACTER_OCTET_LENGTH AS maxBytes, COALESCE(DATETIME_PRECISION, NUMERIC_SCALE) AS scale,
+              CHARACTER_SET_NAME AS charset, COLLATION_NAME AS \`collation\`
+       FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION`,
+      [database, name],
+    );
+    if (columns.length === 0) {
+      throw new MysqlError(
+        `The table ${database}.${name} does not exist, or this account may not see it. Run \`landfall migrate\`; \`landfall doctor\` checks the grants.`,
+        ER.NO_SUCH_TABLE,
+      );
+    }
+    for (const column of columns) column.nullable = Boolean(column.nullable);
+    const table = new Table(database, name, columns);
+    this.#known.set(key, { table, readAt: Date.now() });
+    return table;
+  }
+
+  forget(): void {
+    this.#known.clear();
+  }
+}

@@ -1,0 +1,104 @@
+import type { Socket } from 'node:net';
+import { createConnection, type Connection as Client, type ConnectionOptions } from 'mysql2';
+import { explain } from './errors.js';
+import type { Row } from './rows.js';
+import type { Transaction, Written } from './session.js';
+
+export interface MysqlSettings {
+  host: string;
+  port: number;
+  user: string;
+  password: string;
+  /** Holds Landfall's own tables. */
+  database: string;
+  tls?: { ca?: string; cert?: string; key?: string; verifyHost: boolean };
+}
+
+/** Longer than a lock wait, and short enough to notice a frozen server within 30 s. */
+const STATEMENT_TIMEOUT_MS = 20_000;
+
+// The short wait_timeout frees the locks of a Landfall that froze or lost its network.
+const SESSION = `SET time_zone = '+00:00', transaction_isolation = 'READ-COMMITTED', autocommit = 1,
+  sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', innodb_lock_wait_timeout = 10, lock_wait_timeout = 10,
+  wait_timeout = 60, sql_safe_updates = 0, sql_select_limit = 18446744073709551615`;
+
+/** With these, the binlog and SELECT give the same values. */
+export function clientOptions({ host, port, user, password, tls }: MysqlSettings): ConnectionOptions {
+  return {
+    host,
+    port,
+    user,
+    password,
+    ssl: tls && { ca: tls.ca, cert: tls.cert, key: tls.key, verifyIdentity: tls.verifyHost },
+    // Without TLS, a login fails after each restart of the server unless its public key may be fetched.
+    allowPublicKeyRetrieval: true,
+    charset: 'utf8mb4',
+    dateStrings: true,
+    timezone: 'Z',
+    supportBigNumbers: true,
+    jsonStrings: true,
+    connectTimeout: 10_000,
+    flags: ['-LOCAL_FILES'],
+  };
+}
+
+export function addressOf({ host, port }: MysqlSettings): string {
+  return `${host}:${port}`;
+}
+
+/** Ends a connection at once. The client's own `destroy` waits for a server that may be frozen. */
+export function cut(client: Client): void {
+  client.destroy();
+  (client as Client & { stream?: Socket }).stream?.destroy();
+}
+
+export class Connection implements Transaction {
+  idStep = 1;
+  /** Set once the connection's state is unknown. */
+  broken = false;
+
+  constructor(
+    private readonly client: Client,
+    private readonly address: string,
+  ) {
+    client.on('error', () => (this.broken = true));
+  }
+
+  /** A connection of one's own, for locks and temporary tables. `database: null` selects none. */
+  static open(settings: MysqlSettings, database: string | null = settings.database): Promise<Connection> {
+    const client = createConnection({ ...clientOptions(settings), database: database ?? undefined });
+    return new Connection(client, addressOf(settings)).prepare();
+  }
+
+  async prepare(): Promise<this> {
+    try {
+      await this.run(SESSION);
+      const [server] = await this.rows<{ step: number }>('SELECT @@auto_increment_increment AS step');
+      this.idStep = server!.step;
+      return this;
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  rows<T = Row>(sql: string, values?: unknown[], timeout = STATEMENT_TIMEOUT_MS): Promise<T[]> {
+    return new Promise((resolve, reject) => {
+      this.client.query({ sql, values, timeout }, (error, result) => {
+        if (!error) return resolve(result as T[]);
+        const explained = explain(error, this.address);
+        if (explained.errno === 0) this.close();
+        reject(explained);
+      });
+    });
+  }
+
+  run(sql: string, values?: unknown[], timeoutMs?: number): Promise<Written> {
+    return this.rows(sql, values, timeoutMs) as Promise<unknown> as Promise<Written>;
+  }
+
+  close(): void {
+    this.broken = true;
+    cut(this.client);
+  }
+}

@@ -1,0 +1,85 @@
+import { createPool, type Pool, type PoolConnection } from 'mysql2';
+import { Catalog, type Table } from './catalog.js';
+import { addressOf, clientOptions, Connection, type MysqlSettings } from './connection.js';
+import { explain, isConflict, isRefusal, MysqlError } from './errors.js';
+import type { Row } from './rows.js';
+import type { Session, Transaction, Written } from './session.js';
+
+/** A pool of connections to the server. Unqualified table names are Landfall's own. */
+export class Database implements Session {
+  readonly catalog = new Catalog();
+  readonly #pool: Pool;
+  readonly #connections = new Map<PoolConnection, Connection>();
+
+  constructor(readonly settings: MysqlSettings) {
+    this.#pool = createPool({
+      ...clientOptions(settings),
+      database: settings.database,
+      connectionLimit: 16,
+      // Idle connections are closed before the sessions' wait_timeout would end them.
+      maxIdle: 15,
+      idleTimeout: 30_000,
+    });
+  }
+
+  rows<T = Row>(sql: string, values?: unknown[], timeoutMs?: number): Promise<T[]> {
+    return this.#borrow((connection) => connection.rows<T>(sql, values, timeoutMs));
+  }
+
+  run(sql: string, values?: unknown[], timeoutMs?: number): Promise<Written> {
+    return this.#borrow((connection) => connection.run(sql, values, timeoutMs));
+  }
+
+  table(database: string, name: string): Promise<Table> {
+    return this.catalog.table(this, database, name);
+  }
+
+  /** Commits if the work succeeds, and rolls back if it throws. */
+  transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
+    return this.#borrow(async (connection) => {
+      await connection.run('START TRANSACTION');
+      try {
+        const result = await work(connection);
+        await connection.run('COMMIT');
+        return result;
+      } catch (error) {
+        if (!connection.broken) await connection.run('ROLLBACK').catch(() => connection.close());
+        throw error;
+      }
+    });
+  }
+
+  async close(): Promise<void> {
+    const ended = new Promise((resolve) => this.#pool.end(resolve));
+    // A frozen server never answers the goodbye.
+    await Promise.race([ended, new Promise((resolve) => setTimeout(resolve, 500).unref())]);
+    for (const connection of this.#connections.values()) connection.close();
+  }
+
+  async #borrow<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    const address = addressOf(this.settings);
+    const client = await new Promise<PoolConnection>((resolve, reject) =>
+      this.#pool.getConnection((error, taken) => (error ? reject(explain(error, address)) : resolve(taken))),
+    );
+    let connection = this.#connections.get(client);
+    if (!connection) {
+      connection = await new Connection(client, address).prepare();
+      this.#connections.set(client, connection);
+      (client as PoolConnection & { stream: NodeJS.EventEmitter }).stream.once('close', () =>
+        this.#connections.delete(client),
+      );
+    }
+    try {
+      return await work(connection);
+    } catch (error) {
+      if (error instanceof MysqlError && !isConflict(error)) {
+        this.catalog.forget();
+        // After a failover, only a new connection finds the new primary.
+        if (!isRefusal(error)) connection.close();
+      }
+      throw error;
+    } finally {
+      if (!connection.broken) client.release();
+    }
+  }
+}

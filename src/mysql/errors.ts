@@ -1,0 +1,73 @@
+import { LandfallError, messageOf } from '../common/errors.js';
+
+/** Any failure of MySQL or of the way to it. It never carries the statement or the password. */
+export class MysqlError extends LandfallError {
+  constructor(
+    message: string,
+    /** The server's error number, or 0 if the server did not answer. */
+    readonly errno: number,
+  ) {
+    super(message);
+  }
+}
+
+export const ER = {
+  BAD_DB: 1049,
+  DUP_ENTRY: 1062,
+  NO_SUCH_TABLE: 1146,
+  DEADLOCK: 1213,
+  BINLOG_UNREADABLE: 1236,
+  NO_REFERENCED_ROW: 1452,
+} as const;
+
+const MIGRATE = 'Run `landfall migrate`, or check the database name.';
+const GRANT = '`landfall doctor` prints the grants that are missing.';
+const FIXES: Record<number, string> = {
+  1044: GRANT,
+  1045: 'Check the user and password in LANDFALL_MYSQL_URL.',
+  [ER.BAD_DB]: MIGRATE,
+  1142: GRANT,
+  1143: GRANT,
+  [ER.NO_SUCH_TABLE]: MIGRATE,
+  1227: GRANT,
+  1290: 'Point LANDFALL_MYSQL_URL at the primary, or make the server writable.',
+  1364: 'Landfall does not fill that column: give it a default, or allow NULL.',
+  3159: 'Set LANDFALL_MYSQL_TLS=true.',
+};
+
+export function explain(error: unknown, address: string): MysqlError {
+  const { errno, sqlState, code } = error as { errno?: number; sqlState?: string; code?: string };
+  if (sqlState !== undefined && errno !== undefined && errno > 0) {
+    return new MysqlError(`MySQL: ${messageOf(error)}. ${FIXES[errno] ?? ''}`.trimEnd(), errno);
+  }
+  const fix = /SSL|CERT|TLS/.test(code ?? '')
+    ? 'Check LANDFALL_MYSQL_TLS and LANDFALL_MYSQL_TLS_CA.'
+    : 'Check that it is running, and the host and port in LANDFALL_MYSQL_URL.';
+  return new MysqlError(`MySQL at ${address} does not answer (${messageOf(error)}). ${fix}`, 0);
+}
+
+export function hasErrno(error: unknown, ...errnos: number[]): error is MysqlError {
+  return error instanceof MysqlError && errnos.includes(error.errno);
+}
+
+// NULL, range, truncation, spelling, character set, length, a trigger's SIGNAL, JSON and CHECK.
+const REFUSALS = [
+  1048, 1118, 1264, 1265, 1292, 1300, 1365, 1366, 1367, 1406, 1411, 1644, 1690, 3140, 3141, 3156, 3157, 3158,
+  3669, 3819, 3854, 3988,
+];
+
+/** MySQL refused a value. Every error that is not listed here counts as an outage, which parks nothing. */
+export function isRefusal(error: unknown): error is MysqlError {
+  // An id out of range is a full table, not a bad row.
+  return hasErrno(error, ...REFUSALS) && !error.message.includes("column 'id'");
+}
+
+/** Another transaction got in the way, or the row breaks a key of the user's own. Trying again tells which. */
+export function isConflict(error: unknown): error is MysqlError {
+  return hasErrno(error, ER.DEADLOCK, ER.DUP_ENTRY, ER.NO_REFERENCED_ROW);
+}
+
+/** A conflict that the row itself can cause. A duplicate id means that the ids have run out. */
+export function breaksKey(error: MysqlError): boolean {
+  return error.errno !== ER.DEADLOCK && !/[.']PRIMARY'/.test(error.message);
+}

@@ -1,0 +1,38 @@
+import type { Table } from './catalog.js';
+import { addToId, idOf, type Id, type Value } from './rows.js';
+import type { Session, Transaction } from './session.js';
+import { ident, idList, literal } from './sql.js';
+
+/** Undefined stands for the column's computed default. */
+export type Cells = Record<string, Value | undefined>;
+
+/** Inserts rows in one statement, and gives their ids. Either all rows bring an id, or none does. */
+export async function insertRows(
+  tx: Transaction,
+  table: Table,
+  columns: string[],
+  rows: Cells[],
+): Promise<Id[]> {
+  if (rows.length === 0) return [];
+  const cell = (value: Value | undefined): string => (value === undefined ? 'DEFAULT' : literal(value));
+  const tuples = rows.map((row) => `(${columns.map((name) => cell(row[name])).join()})`);
+  const { insertId } = await tx.run(
+    `INSERT INTO ${table.sql} (${columns.map(ident).join()}) VALUES ${tuples.join()}`,
+  );
+  // InnoDB numbers the rows of one INSERT … VALUES without gaps, in every lock mode.
+  const first = idOf(insertId);
+  return rows.map((row, index) => (row.id as Id | undefined) ?? addToId(first, index * tx.idStep));
+}
+
+/** Gives each row, found by its `id`, its own values in one statement. */
+export async function updateRows(tx: Session, table: Table, columns: string[], rows: Cells[]): Promise<void> {
+  if (rows.length === 0) return;
+  const tuples = rows.map(
+    (row) => `ROW(${idList([row.id as Id])},${columns.map((name) => literal(row[name])).join()})`,
+  );
+  // Without the hints MySQL may scan a small table, and wait for rows that other batches hold.
+  await tx.run(
+    `UPDATE (VALUES ${tuples.join()}) v STRAIGHT_JOIN ${table.sql} t FORCE INDEX (PRIMARY) ON t.id = v.column_0
+     SET ${columns.map((name, index) => `t.${ident(name)} = v.column_${index + 1}`).join()}`,
+  );
+}

@@ -1,0 +1,28 @@
+import { pack, unpack, type Row } from '../mysql/rows.js';
+import type { Session } from '../mysql/session.js';
+import type { Pipeline } from './pipeline.js';
+
+export const OUTBOX_TABLE = 'landfall_outbox';
+
+export interface OutboxEntry {
+  database: string;
+  table: string;
+  rows: Row[];
+}
+
+/** Keeps rows that were synced without an event until the reader has published them. */
+export async function addToOutbox(
+  session: Session,
+  { database, table }: Pipeline,
+  rows: Row[],
+): Promise<void> {
+  if (rows.length === 0) return;
+  // Before the reader's first start there is no need: it begins with a snapshot.
+  await session.run(`INSERT INTO ${OUTBOX_TABLE} (content) SELECT ? FROM landfall_checkpoint LIMIT 1`, [
+    pack({ database, table, rows } satisfies OutboxEntry),
+  ]);
+}
+
+export function readOutboxEntry(content: string): OutboxEntry {
+  return unpack<OutboxEntry>(content);
+}

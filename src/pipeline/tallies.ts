@@ -1,0 +1,23 @@
+import type { Session } from '../mysql/session.js';
+import type { Counts, Path } from './batch.js';
+
+/** The reader takes a write to this table as the sign that the transaction's marks follow, and skips them. */
+export const TALLIES_TABLE = 'landfall_tallies';
+
+/** Counts in the batch's own transaction, so totals are exact and any process can read them. */
+export async function addToTallies(
+  session: Session,
+  pipeline: string,
+  path: Path,
+  { synced, parked, warnings }: Counts,
+  delayMs: number | null,
+): Promise<void> {
+  // Each connection has a slot, so that batches seldom wait for each other's commit.
+  await session.run(
+    `INSERT INTO ${TALLIES_TABLE} (pipeline, path, slot, synced, parked, warnings, last_delay_ms, updated_at)
+     VALUES (?, ?, CONNECTION_ID() % 64, ?, ?, ?, ?, NOW(6)) AS new
+     ON DUPLICATE KEY UPDATE synced = ${TALLIES_TABLE}.synced + new.synced, parked = ${TALLIES_TABLE}.parked + new.parked,
+       warnings = ${TALLIES_TABLE}.warnings + new.warnings, last_delay_ms = new.last_delay_ms, updated_at = new.updated_at`,
+    [pipeline, path, synced, parked, warnings, delayMs],
+  );
+}

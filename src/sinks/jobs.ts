@@ -1,0 +1,79 @@
+import type { Table } from '../mysql/catalog.js';
+import { compareIds, type Id, type Row } from '../mysql/rows.js';
+import type { Sink, Target } from '../pipeline/pipeline.js';
+import { fit } from './fit.js';
+import { locate, type Whereabouts } from './locations.js';
+import { keepKnown, upsert, type Upsert } from './upsert.js';
+
+export interface Listing {
+  /** Columns of `jobs`, with `url` among them. */
+  job: Row;
+  company: string | null;
+  where: Whereabouts;
+}
+
+/** Both a listing and a detail page give these, and the detail page's value wins. */
+const FROM_DETAILS = ['education', 'original_salary'];
+
+function mergeListing(current: Row, incoming: Row): Row {
+  const merged = keepKnown(current, incoming);
+  if (current.order_number) for (const name of FROM_DETAILS) merged[name] = current[name] || merged[name]!;
+  return merged;
+}
+
+/** After `jobs` was emptied, staging still remembers ids that must not go to other jobs. */
+async function idsRemembered(target: Target, jobs: Table): Promise<Id | undefined> {
+  const staging = await target.table('scrape_cache');
+  const [ids] = await target.tx.rows<{ remembered: Id | null; highest: Id | null }>(
+    `SELECT (SELECT MAX(fk_job_id) FROM ${staging.sql}) AS remembered, (SELECT MAX(id) FROM ${jobs.sql}) AS highest`,
+  );
+  return compareIds(ids!.remembered ?? 0, ids!.highest ?? 0) > 0 ? ids!.remembered! : undefined;
+}
+
+/** How every writer of `jobs` finds and stamps its rows. */
+export function jobsUpsert(target: Target, table: Table): Upsert {
+  return {
+    table,
+    key: ['url'],
+    own: true,
+    stamps: { created: 'created_at', updated: 'updated_at' },
+    reservedUpTo: target.inPlace ? () => idsRemembered(target, table) : undefined,
+  };
+}
+
+export const jobsSink: Sink<Listing> = {
+  tables: ['companies', 'jobs'],
+  reads: ['locations'],
+
+  async write(items, target) {
+    const [companies, jobs] = [await target.table('companies'), await target.table('jobs')];
+    const name = ['company_crawler_name'];
+    const listings = items
+      .map((item) => ({
+        item,
+        values: fit(jobs, item.value.job, ['url'], item),
+        company: fit(companies, { company_crawler_name: item.value.company }, name, item),
+      }))
+      .filter(({ item }) => !item.refusal);
+
+    const places = await locate(
+      target,
+      listings.map(({ item }) => ({ where: item.value.where, warnings: item.warnings })),
+    );
+    listings.forEach(({ values }, index) =>
+      Object.assign(values, { location_id: places[index], company_id: null }),
+    );
+
+    const employed = listings.filter(({ item }) => item.value.company !== null);
+    const writes = employed.map(({ item, company }) => ({ item, values: company }));
+    const landings = await upsert(target, { table: companies, key: name }, writes);
+    // A company has no id only when nothing is written. Zero then shows as a difference.
+    employed.forEach(({ values }, index) => (values.company_id = landings[index]!.id ?? 0));
+
+    await upsert(
+      target,
+      { ...jobsUpsert(target, jobs), merge: mergeListing, read: ['order_number'] },
+      listings,
+    );
+  },
+};
