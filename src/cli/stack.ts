@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { LandfallError } from '../common/errors.js';
 import { createLogger } from '../common/log.js';
 import { defaultStackDir, findStack, startStack, stopStack } from '../stack/index.js';
+import { interruptible } from './context.js';
 
 interface Options {
   dir: string;
@@ -12,15 +13,7 @@ const withDir = (dir: string): string => (dir === defaultStackDir() ? '' : ' wit
 
 async function up({ dir }: Options): Promise<void> {
   const log = createLogger('info');
-  const interrupted = new AbortController();
-  const interrupt = (): void =>
-    interrupted.abort(new LandfallError('Interrupted. Nothing was left running.'));
-  process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
-  try {
-    (await startStack({ dir, log, signal: interrupted.signal })).detach();
-  } finally {
-    process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
-  }
+  (await interruptible((signal) => startStack({ dir, log, signal }))).detach();
   console.log(`MySQL and Kafka are up. \`landfall stack env\`${withDir(dir)} prints their settings.`);
 }
 

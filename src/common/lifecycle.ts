@@ -61,6 +61,8 @@ export function onAbort(signal: AbortSignal, listener: () => void): () => void {
   return () => signal.removeEventListener('abort', listener);
 }
 
+export const untilAborted: Part = (signal) => new Promise((resolve) => onAbort(signal, () => resolve()));
+
 /** Lets loops sleep until there is something new to look at. */
 export class Bell {
   readonly #waiting = new Set<() => void>();

@@ -58,7 +58,9 @@ export function startStack({ dir, log, signal }: StackOptions): Promise<Stack> {
     // Data belongs to the engine that made it. Without data, the user may just have installed Docker.
     if (state.engine === 'native' && state.mysqlSeries === undefined) state.engine = await chooseEngine();
     if ((chosenEngine() ?? state.engine) !== state.engine) {
-      throw new UsageError(`${dir} holds a ${state.engine} stack. Unset LANDFALL_STACK_ENGINE, or choose another directory.`);
+      throw new UsageError(
+        `${dir} holds a ${state.engine} stack. Unset LANDFALL_STACK_ENGINE, or choose another directory.`,
+      );
     }
 
     const running = await (await engineOf(dir, state)).running();

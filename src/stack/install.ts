@@ -95,7 +95,8 @@ async function findJava(): Promise<Source<string | undefined>> {
 /** Gives a conda environment, or undefined for the Maven on PATH. */
 async function findMaven(): Promise<Source<string | undefined>> {
   // Not `mvn --version`, which fails while Java is yet to be installed.
-  if (await probe(['/bin/sh', '-c', 'command -v mvn'])) return { missing: [], install: () => Promise.resolve(undefined) };
+  if (await probe(['/bin/sh', '-c', 'command -v mvn']))
+    return { missing: [], install: () => Promise.resolve(undefined) };
   return condaPackage('maven', '3', 'Maven (mvn), to fetch Kafka');
 }
 

@@ -1,0 +1,23 @@
+CREATE TABLE IF NOT EXISTS jobs (
+  id INT AUTO_INCREMENT PRIMARY KEY,
+  url VARCHAR(768) COLLATE utf8mb4_0900_bin UNIQUE,
+  url_hash CHAR(64) AS (SHA2(url, 256)) STORED,
+  position TEXT,
+  order_number VARCHAR(255),
+  portal VARCHAR(255),
+  employment_relationship TEXT,
+  contract_type TEXT,
+  detailed_location TEXT,
+  education TEXT,
+  original_salary TEXT,
+  start_timeline TEXT,
+  occupational_group TEXT,
+  publication_date DATE,
+  created_at DATETIME,
+  updated_at DATETIME,
+  company_id INT,
+  location_id INT,
+  KEY (url_hash),
+  FOREIGN KEY (company_id) REFERENCES companies (id),
+  FOREIGN KEY (location_id) REFERENCES locations (id)
+) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_0900_ai_ci;

@@ -1,0 +1,20 @@
+CREATE TABLE IF NOT EXISTS product_category_rankings (
+  id BIGINT UNSIGNED AUTO_INCREMENT PRIMARY KEY,
+  category_ranking_id BIGINT UNSIGNED NOT NULL,
+  ranking INT NOT NULL DEFAULT 0,
+  mall_product_id VARCHAR(255) COLLATE utf8mb4_0900_bin NOT NULL,
+  product_name TEXT NOT NULL,
+  price DOUBLE NOT NULL DEFAULT 0,
+  shop_name VARCHAR(512) NOT NULL,
+  image TEXT NOT NULL,
+  product_url TEXT NOT NULL,
+  shop_url TEXT NOT NULL,
+  mall_id INT NOT NULL,
+  unique_key VARCHAR(255) COLLATE utf8mb4_0900_bin NOT NULL UNIQUE,
+  crawl_created_at TIMESTAMP NULL,
+  KEY (ranking),
+  KEY (mall_product_id),
+  KEY (mall_id),
+  KEY (crawl_created_at),
+  FOREIGN KEY (category_ranking_id) REFERENCES category_rankings (id)
+) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_0900_ai_ci;

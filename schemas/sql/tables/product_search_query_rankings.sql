@@ -1,0 +1,22 @@
+CREATE TABLE IF NOT EXISTS product_search_query_rankings (
+  id BIGINT UNSIGNED AUTO_INCREMENT PRIMARY KEY,
+  search_query_ranking_id BIGINT UNSIGNED NOT NULL,
+  mall_product_id VARCHAR(255) COLLATE utf8mb4_0900_bin NOT NULL,
+  product_name TEXT NOT NULL,
+  image TEXT NOT NULL,
+  product_url TEXT NOT NULL,
+  shop_url TEXT,
+  shop_name VARCHAR(512),
+  sponsor TINYINT NOT NULL DEFAULT 0,
+  point FLOAT NOT NULL DEFAULT 0,
+  mall_id INT NOT NULL DEFAULT 0,
+  ranking INT NOT NULL DEFAULT 0,
+  unique_key VARCHAR(255) COLLATE utf8mb4_0900_bin NOT NULL UNIQUE,
+  crawl_created_at TIMESTAMP NULL,
+  KEY (mall_product_id),
+  KEY (sponsor),
+  KEY (mall_id),
+  KEY (ranking),
+  KEY (crawl_created_at),
+  FOREIGN KEY (search_query_ranking_id) REFERENCES search_query_rankings (id)
+) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_0900_ai_ci;

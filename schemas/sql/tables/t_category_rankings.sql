@@ -1,0 +1,21 @@
+CREATE TABLE IF NOT EXISTS t_category_rankings (
+  id BIGINT UNSIGNED AUTO_INCREMENT PRIMARY KEY,
+  product_id VARCHAR(255) COLLATE utf8mb4_0900_bin,
+  mall_id INT,
+  title TEXT,
+  price FLOAT,
+  image TEXT,
+  shop_url TEXT,
+  shop_name VARCHAR(512),
+  product_url TEXT,
+  category_id VARCHAR(255) COLLATE utf8mb4_0900_bin,
+  category_name VARCHAR(512),
+  ranking INT,
+  crawl_created_at TIMESTAMP NULL,
+  status TINYINT NOT NULL DEFAULT 0,
+  KEY (product_id),
+  KEY (mall_id),
+  KEY (category_id),
+  KEY (crawl_created_at),
+  KEY (status)
+) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_0900_ai_ci;

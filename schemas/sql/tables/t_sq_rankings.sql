@@ -1,0 +1,22 @@
+CREATE TABLE IF NOT EXISTS t_sq_rankings (
+  id BIGINT UNSIGNED AUTO_INCREMENT PRIMARY KEY,
+  image TEXT,
+  point INT,
+  price FLOAT,
+  title TEXT,
+  keyword VARCHAR(255) COLLATE utf8mb4_0900_bin,
+  mall_id INT,
+  ranking INT,
+  sponsor TINYINT,
+  shop_url TEXT,
+  shop_name VARCHAR(512),
+  product_id VARCHAR(255) COLLATE utf8mb4_0900_bin,
+  product_url TEXT,
+  crawl_created_at TIMESTAMP NULL,
+  status TINYINT NOT NULL DEFAULT 0,
+  KEY (keyword),
+  KEY (mall_id),
+  KEY (product_id),
+  KEY (crawl_created_at),
+  KEY (status)
+) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_0900_ai_ci;

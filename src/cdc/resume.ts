@@ -1,0 +1,63 @@
+import type { MysqlSettings } from '../mysql/connection.js';
+import type { Session } from '../mysql/session.js';
+import { readFileStart } from './binlog-stream.js';
+import type { Position } from './checkpoint.js';
+
+export interface ServerLogs {
+  /** The end of the binlog. */
+  end: Position;
+  sizes: Map<string, number>;
+}
+
+export async function readServerLogs(session: Session): Promise<ServerLogs> {
+  const [server] = await session.rows<{ uuid: string; mode: string; executed: string }>(
+    'SELECT @@server_uuid AS uuid, @@GLOBAL.gtid_mode AS mode, @@GLOBAL.gtid_executed AS executed',
+  );
+  const logs = await session.rows<{ Log_name: string; File_size: number }>('SHOW BINARY LOGS');
+  const { Log_name: file, File_size: position } = logs.at(-1)!;
+  const gtidSet = server!.mode === 'ON' ? server!.executed.replace(/\s/g, '') : null;
+  return {
+    end: { serverUuid: server!.uuid, file, position, fileStartedAt: null, gtidSet },
+    sizes: new Map(logs.map((log) => [log.Log_name, log.File_size])),
+  };
+}
+
+const numberOf = (file: string): number => Number(file.split('.').at(-1));
+
+/** Why the binlog cannot be followed from the checkpoint without missing something, if that is so. */
+export async function findGap(
+  session: Session,
+  settings: MysqlSettings,
+  { end, sizes }: ServerLogs,
+  checkpoint: Position,
+): Promise<string | undefined> {
+  const { file, position, fileStartedAt, gtidSet } = checkpoint;
+  const sameServer = checkpoint.serverUuid === end.serverUuid;
+  if (sameServer) {
+    const size = sizes.get(file);
+    const reset =
+      size === undefined
+        ? numberOf(file) > numberOf(end.file)
+        : size < position ||
+          (fileStartedAt !== null && fileStartedAt !== (await readFileStart(settings, file)));
+    if (reset) return `the binlog was reset since ${file} was read`;
+  }
+  if (gtidSet !== null && end.gtidSet !== null) {
+    const [sets] = await session.rows<{ kept: number; known: number }>(
+      'SELECT GTID_SUBSET(@@GLOBAL.gtid_purged, ?) AS kept, GTID_SUBSET(?, @@GLOBAL.gtid_executed) AS known',
+      [gtidSet, gtidSet],
+    );
+    if (!sets!.kept) return 'transactions were purged from the binlog before they were read';
+    return sets!.known ? undefined : 'this server lacks transactions that were already read';
+  }
+  if (!sameServer) return 'this is another server, and without GTIDs the position means nothing on it';
+  return sizes.has(file) ? undefined : `${file} was purged before it was read`;
+}
+
+/** The checkpoint, in the terms of a server that has been found to have no gap. */
+export function onThisServer({ end, sizes }: ServerLogs, checkpoint: Position): Position {
+  if (checkpoint.serverUuid === end.serverUuid)
+    return { ...checkpoint, gtidSet: end.gtidSet === null ? null : checkpoint.gtidSet };
+  // The stream's first events will name the file. Until then, the oldest one is never ahead.
+  return { ...end, file: [...sizes.keys()][0]!, position: 4, gtidSet: checkpoint.gtidSet };
+}

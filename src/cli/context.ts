@@ -1,0 +1,51 @@
+import { LandfallError } from '../common/errors.js';
+import { createLogger } from '../common/log.js';
+import { Database } from '../mysql/database.js';
+import { requireMigrated } from '../schema/migrations.js';
+import type { Deployment } from '../service/deployment.js';
+import { importConfig } from '../settings/config.js';
+import { readEnvironment } from '../settings/environment.js';
+import { parseSettings, unknownVariables } from '../settings/settings.js';
+
+export interface Needs {
+  /** The brokers must be set. */
+  kafka?: boolean;
+  /** Landfall's own tables must be up to date. True by default. */
+  migrated?: boolean;
+}
+
+/** Gives the work a signal that SIGINT or SIGTERM fires. A second one ends the process at once. */
+export async function interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const stop = new AbortController();
+  let firstAt: number | undefined;
+  const interrupt = (): void => {
+    // Under npm, one Ctrl-C arrives twice: from the terminal, and forwarded.
+    if (Date.now() - (firstAt ??= Date.now()) > 500) process.exit(1);
+    stop.abort(new LandfallError('Interrupted.'));
+  };
+  process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
+  try {
+    return await work(stop.signal);
+  } finally {
+    process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
+  }
+}
+
+/** Reads the settings and lends a command its deployment. */
+export async function withDeployment<T>(
+  { kafka, migrated = true }: Needs,
+  work: (deployment: Deployment, signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const environment = readEnvironment();
+  const settings = parseSettings(environment, await importConfig(environment.LANDFALL_CONFIG), { kafka });
+  const log = createLogger(settings.logLevel);
+  for (const name of unknownVariables(environment))
+    log.warn(`${name} is no setting of Landfall's, and is ignored`);
+  const db = new Database(settings.mysql);
+  try {
+    if (migrated) await requireMigrated(db);
+    return await interruptible((signal) => work({ settings, db, log }, signal));
+  } finally {
+    await db.close();
+  }
+}

@@ -1,0 +1,45 @@
+import CliTable from 'cli-table3';
+import { formatCount, printable } from '../common/text.js';
+
+export type Cell = string | number | null | undefined;
+
+export function printJson(value: unknown): void {
+  console.log(JSON.stringify(value, null, 2));
+}
+
+const BORDERS =
+  'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid';
+
+/** Plain columns. Numbers are counts, and align to the right; text is made safe for a terminal. */
+export function formatTable(head: string[], rows: Cell[][]): string {
+  const table = new CliTable({
+    head,
+    chars: { ...Object.fromEntries(BORDERS.split(' ').map((name) => [name, ''])), middle: '  ' },
+    style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
+    colAligns: head.map((_, index) =>
+      rows.some((row) => typeof row[index] === 'number') ? 'right' : 'left',
+    ),
+  });
+  const text = (cell: Cell): string =>
+    typeof cell === 'number' ? formatCount(cell) : printable(cell ?? '-');
+  table.push(...rows.map((row) => row.map(text)));
+  return table.toString().replace(/ +$/gm, '');
+}
+
+/** Progress on standard error: one line that is rewritten on a terminal, and a line every five seconds elsewhere. */
+export class Progress {
+  #shownAt = Date.now();
+  #open = false;
+
+  show(describe: () => string): void {
+    const { isTTY } = process.stderr;
+    if (Date.now() - this.#shownAt < (isTTY ? 200 : 5000)) return;
+    [this.#shownAt, this.#open] = [Date.now(), isTTY];
+    process.stderr.write(isTTY ? `\r\x1b[K${printable(describe())}` : `${printable(describe())}\n`);
+  }
+
+  clear(): void {
+    if (this.#open) process.stderr.write('\r\x1b[K');
+    this.#open = false;
+  }
+}

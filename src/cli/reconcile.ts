@@ -1,0 +1,41 @@
+import type { Command } from 'commander';
+import { formatCount } from '../common/text.js';
+import { pruneProblems } from '../reconciler/prune.js';
+import { sweep, type Swept } from '../reconciler/sweep.js';
+import { choosePipelines } from '../service/deployment.js';
+import { withDeployment } from './context.js';
+import { formatTable, printJson, Progress } from './output.js';
+
+export function addReconcileCommand(program: Command): void {
+  program
+    .command('reconcile')
+    .description('sync the rows that are pending, once; needs no Kafka')
+    .argument('[pipeline]', 'by default, all')
+    .option('--json', 'print JSON')
+    .action((name: string | undefined, { json }: { json?: boolean }) =>
+      withDeployment({}, async ({ settings, db }, signal) => {
+        const results: (Swept & { pipeline: string })[] = [];
+        const progress = new Progress();
+        for (const pipeline of choosePipelines(settings, name)) {
+          const onProgress = ({ synced }: { synced: number }): void =>
+            progress.show(() => `${pipeline.name}: ${formatCount(synced)} rows synced`);
+          results.push({ pipeline: pipeline.name, ...(await sweep(db, pipeline, { signal, onProgress })) });
+          await pruneProblems(db, pipeline.name);
+        }
+        progress.clear();
+        signal.throwIfAborted();
+        if (json) return printJson({ pipelines: results });
+        const rows = results.map((one) => [
+          one.pipeline,
+          one.synced,
+          one.parked,
+          one.warnings,
+          one.passedOver,
+        ]);
+        console.log(formatTable(['pipeline', 'synced', 'parked', 'warnings', 'parked before'], rows));
+        if (results.some(({ parked, warnings }) => parked + warnings > 0)) {
+          console.log('\n`landfall problems list` gives the causes.');
+        }
+      }),
+    );
+}

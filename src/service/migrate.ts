@@ -1,0 +1,53 @@
+import { Watched } from '../cdc/watched.js';
+import { LandfallError } from '../common/errors.js';
+import { Connection } from '../mysql/connection.js';
+import { applyMigrations } from '../schema/migrations.js';
+import { cleanTablesOf, createDatabase, createTables } from '../schema/tables.js';
+import type { Settings } from '../settings/settings.js';
+import { TopicAdmin } from '../topics/admin.js';
+import { withKafka } from '../topics/client.js';
+
+/** What was created. */
+export interface Migrated {
+  databases: string[];
+  migrations: number[];
+  tables: string[];
+  topics: string[];
+}
+
+/** Creates whatever is missing, and alters nothing. Without brokers in the settings, it leaves out the topics. */
+export async function migrate({ mysql, kafka, pipelines, allPipelines }: Settings): Promise<Migrated> {
+  const migrated: Migrated = { databases: [], migrations: [], tables: [], topics: [] };
+  const connection = await Connection.open(mysql, null);
+  try {
+    for (const name of new Set([mysql.database, ...pipelines.map(({ database }) => database)])) {
+      if (await createDatabase(connection, name)) migrated.databases.push(name);
+    }
+    await createTables(connection, mysql.database, []);
+    migrated.migrations = await applyMigrations(connection);
+    const yours: string[] = [];
+    for (const pipeline of pipelines) {
+      const { database, table } = pipeline;
+      const { created, unknown } = await createTables(connection, database, [
+        ...cleanTablesOf(pipeline),
+        table,
+      ]);
+      migrated.tables.push(...created.map((name) => `${database}.${name}`));
+      yours.push(...unknown.map((name) => `${database}.${name}`));
+    }
+    if (kafka) {
+      const tables = await new Watched(kafka.prefix, mysql.database, allPipelines).list(connection);
+      migrated.topics = await withKafka(kafka, (client) =>
+        new TopicAdmin(client).create(tables.map(({ topic }) => topic)),
+      );
+    }
+    if (yours.length > 0) {
+      throw new LandfallError(
+        `Your own pipelines need ${yours.join(', ')}. Create them, and run \`landfall migrate\` again.`,
+      );
+    }
+    return migrated;
+  } finally {
+    connection.close();
+  }
+}

@@ -1,0 +1,92 @@
+import { runReader } from '../cdc/reader.js';
+import { UsageError } from '../common/errors.js';
+import { persevere, together, untilAborted, type Part } from '../common/lifecycle.js';
+import { quoted } from '../common/text.js';
+import { preflight } from '../doctor/preflight.js';
+import { createMonitor } from '../monitor/monitor.js';
+import { runProcessor, type ProcessorOptions } from '../processors/processor.js';
+import { runReconciler } from '../reconciler/reconciler.js';
+import { kafkaOf } from '../settings/settings.js';
+import type { Deployment } from './deployment.js';
+
+export const PART_NAMES = ['reader', 'processors', 'reconciler', 'monitor', 'stages'] as const;
+export type PartName = (typeof PART_NAMES)[number];
+
+export interface ServiceOptions {
+  only?: readonly PartName[];
+  /** Called once the reader and the processors, of those that run here, are at work. */
+  onReady?: () => void;
+  /** Called with the dashboard's address. */
+  onListening?: (url: string) => void;
+  onApplied?: ProcessorOptions['onApplied'];
+}
+
+export function checkPartNames(names: readonly string[]): PartName[] {
+  const unknown = names.find((name) => !PART_NAMES.includes(name as PartName));
+  if (unknown === undefined && names.length > 0) return names as PartName[];
+  throw new UsageError(`There is no part ${quoted(unknown ?? '')}. The parts are ${PART_NAMES.join(', ')}.`);
+}
+
+export function needsKafka(only: readonly PartName[] = PART_NAMES): boolean {
+  return only.some((name) => name === 'reader' || name === 'processors' || name === 'monitor');
+}
+
+/** Runs until the signal. Outages are waited out; it rejects only where waiting cannot help. */
+export async function runService(
+  deployment: Deployment,
+  { only = PART_NAMES, onReady, onListening, onApplied }: ServiceOptions,
+  signal: AbortSignal,
+): Promise<void> {
+  const { settings, db, log } = deployment;
+  const starting = new Set<string>();
+  const readiness = (name: string): (() => void) => {
+    starting.add(name);
+    return () => {
+      if (starting.delete(name) && starting.size === 0) onReady?.();
+    };
+  };
+  const checked = readiness('checks');
+
+  const monitor = only.includes('monitor')
+    ? createMonitor(deployment, { isReady: () => starting.size === 0, onListening })
+    : undefined;
+  const applied: ProcessorOptions['onApplied'] = (pipeline, batch) => {
+    monitor?.applied(pipeline, batch);
+    onApplied?.(pipeline, batch);
+  };
+
+  const parts: Part[] = [];
+  if (only.includes('reader')) {
+    const options = {
+      db,
+      kafka: kafkaOf(settings),
+      pipelines: settings.allPipelines,
+      onReady: readiness('reader'),
+    };
+    parts.push((alive) => runReader({ ...options, log: log.child({ part: 'reader' }) }, alive));
+  }
+  for (const pipeline of settings.pipelines) {
+    const logOf = (part: string): typeof log => log.child({ part, pipeline: pipeline.name });
+    if (only.includes('processors')) {
+      const options = {
+        db,
+        kafka: kafkaOf(settings),
+        pipeline,
+        onApplied,
+        onReady: readiness(pipeline.name),
+      };
+      parts.push((alive) => runProcessor({ ...options, log: logOf('processor') }, alive));
+    }
+    if (only.includes('reconciler')) {
+      parts.push((alive) => runReconciler({ db, pipeline, log: logOf('reconciler') }, alive));
+    }
+  }
+
+  const work: Part = async (alive) => {
+    await persevere(() => preflight(deployment, only), log, alive);
+    checked();
+    await together([...parts, untilAborted], alive);
+  };
+  // The monitor does not wait for the checks: it is what tells an operator that MySQL is down.
+  await together(monitor ? [monitor.run, work] : [work], signal);
+}

@@ -1,0 +1,133 @@
+import kafkajs, { type Broker, type Cluster } from 'kafkajs';
+import { onAbort, sleep, together } from '../common/lifecycle.js';
+import { hasType, type KafkaClient } from './client.js';
+
+const { MemberAssignment, MemberMetadata } = kafkajs.AssignerProtocol;
+
+/** A killed member holds its partitions for this long. */
+const SESSION_TIMEOUT_MS = 10_000;
+const HEARTBEAT_MS = 1000;
+const BEATS_BETWEEN_PARTITION_CHECKS = 30;
+
+/** The requests that kafkajs's types leave out. */
+interface Coordinator extends Pick<Broker, 'offsetCommit'> {
+  joinGroup(
+    request: object,
+  ): Promise<{ generationId: number; memberId: string; members: { memberId: string }[] }>;
+  syncGroup(request: object): Promise<{ memberAssignment: Buffer }>;
+  heartbeat(request: object): Promise<unknown>;
+  leaveGroup(request: object): Promise<unknown>;
+}
+
+/** The partitions that are one member's until the group changes. */
+export interface Share {
+  partitions: number[];
+  /** By partition, the next offset to read. */
+  commit(offsets: Map<number, number>): Promise<void>;
+}
+
+/** Membership of a consumer group. It outlives connections, so that a member who returns is not waited for. */
+export class Member {
+  #id = '';
+
+  constructor(
+    private readonly groupId: string,
+    private readonly topic: string,
+  ) {}
+
+  /**
+   * Runs the work on each share that the group gives, until the signal. The work's own signal fires when
+   * the share ends; it may then still finish its batch and commit.
+   */
+  async serve(
+    client: KafkaClient,
+    signal: AbortSignal,
+    work: (share: Share, signal: AbortSignal) => Promise<void>,
+  ): Promise<void> {
+    const cluster = client.cluster();
+    const coordinator = await client.call(async () => {
+      await cluster.connect();
+      await cluster.addTargetTopic(this.topic);
+      return (await cluster.findGroupCoordinator({ groupId: this.groupId })) as Broker & Coordinator;
+    });
+    while (!signal.aborted) {
+      try {
+        // Joining can wait for a dead member, and there is nothing to finish meanwhile.
+        const forget = onAbort(signal, () => client.close());
+        const { generation, partitions } = await client
+          .call(() => this.#join(cluster, coordinator))
+          .finally(forget);
+        const member = { groupId: this.groupId, groupGenerationId: generation, memberId: this.#id };
+        const commit: Share['commit'] = async (offsets) => {
+          const next = [...offsets].map(([partition, offset]) => ({ partition, offset: `${offset}` }));
+          await client.call(() =>
+            coordinator.offsetCommit({ ...member, topics: [{ topic: this.topic, partitions: next }] }),
+          );
+        };
+        const heartbeat = (held: AbortSignal): Promise<void> =>
+          client.call(() => this.#beat(cluster, () => coordinator.heartbeat(member), held));
+        await together([(held) => work({ partitions, commit }, held), heartbeat], signal);
+      } catch (error) {
+        if (hasType(error, 'UNKNOWN_MEMBER_ID')) this.#id = '';
+        else if (!hasType(error, 'REBALANCE_IN_PROGRESS', 'ILLEGAL_GENERATION')) throw error;
+      }
+    }
+    await client.call(() => coordinator.leaveGroup({ groupId: this.groupId, memberId: this.#id }));
+  }
+
+  async #partitionsOf(cluster: Cluster): Promise<number[]> {
+    await cluster.refreshMetadata();
+    return cluster
+      .findTopicPartitionMetadata(this.topic)
+      .map(({ partitionId }) => partitionId)
+      .sort((a, b) => a - b);
+  }
+
+  async #join(
+    cluster: Cluster,
+    coordinator: Coordinator,
+  ): Promise<{ generation: number; partitions: number[] }> {
+    const { groupId, topic } = this;
+    const userData = Buffer.alloc(0);
+    const joined = await coordinator.joinGroup({
+      groupId,
+      memberId: this.#id,
+      sessionTimeout: SESSION_TIMEOUT_MS,
+      rebalanceTimeout: 30_000,
+      protocolType: 'consumer',
+      groupProtocols: [
+        { name: 'roundrobin', metadata: MemberMetadata.encode({ version: 0, topics: [topic], userData }) },
+      ],
+    });
+    this.#id = joined.memberId;
+    // Only the group's leader is told of the members.
+    const members = joined.members.map(({ memberId }) => memberId).sort();
+    const all = await this.#partitionsOf(cluster);
+    const groupAssignment = members.map((memberId, index) => ({
+      memberId,
+      memberAssignment: MemberAssignment.encode({
+        version: 0,
+        assignment: { [topic]: all.filter((partition) => partition % members.length === index) },
+        userData,
+      }),
+    }));
+    const request = { groupId, generationId: joined.generationId, memberId: this.#id, groupAssignment };
+    const { memberAssignment } = await coordinator.syncGroup(request);
+    const partitions = MemberAssignment.decode(memberAssignment)?.assignment[topic] ?? [];
+    return { generation: joined.generationId, partitions };
+  }
+
+  /** Ends when the topic has gained partitions, so that they are shared out. */
+  async #beat(cluster: Cluster, heartbeat: () => Promise<unknown>, signal: AbortSignal): Promise<void> {
+    const count = cluster.findTopicPartitionMetadata(this.topic).length;
+    for (let beats = 1; !signal.aborted; beats++) {
+      await heartbeat();
+      if (
+        beats % BEATS_BETWEEN_PARTITION_CHECKS === 0 &&
+        (await this.#partitionsOf(cluster)).length !== count
+      )
+        return;
+      await sleep(HEARTBEAT_MS, signal);
+    }
+  }
+}

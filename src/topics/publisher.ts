@@ -1,0 +1,123 @@
+import kafkajs, { type Message, type Producer } from 'kafkajs';
+import { Bell } from '../common/lifecycle.js';
+import type { Row } from '../mysql/rows.js';
+import { TopicAdmin } from './admin.js';
+import { REQUEST_TIMEOUT_MS, type KafkaClient } from './client.js';
+import { decodeEvent, encodeEvent, type ChangeEvent } from './events.js';
+
+/** Where a table's events go, and under which schema. */
+export interface Destination {
+  topic: string;
+  schema?: string;
+}
+
+interface Queued {
+  destination: Destination;
+  key: string | null;
+  value: Buffer;
+}
+
+// kafkajs slows down sharply on larger sends, and brokers refuse more than 1 MB by default.
+const SEND_BYTES = 900_000;
+const SEND_COUNT = 2000;
+const RECORD_OVERHEAD = 20;
+/** Whoever adds events should wait while more than this is queued. */
+const FULL_BYTES = 4 * 2 ** 20;
+
+const sizeOf = ({ key, value }: Queued): number => value.length + 3 * (key?.length ?? 0) + RECORD_OVERHEAD;
+
+/** Leaves the long values out of an event that the topic would refuse. Processors read them from staging. */
+function stubOf({ value, destination }: Queued): Buffer {
+  const event = decodeEvent(value) as ChangeEvent;
+  const row: Row = {};
+  for (const [name, cell] of Object.entries(event.row)) {
+    row[name] = typeof cell === 'number' || (cell?.length ?? 0) <= 4096 ? cell : null;
+  }
+  return encodeEvent({ ...event, row, before: undefined, oversizeBytes: value.length }, destination.schema);
+}
+
+/**
+ * Publishes events in the order added, with one send in flight. kafkajs's idempotent producer can lose data
+ * after a failure, so this one never retries: its owner starts again from a checkpoint, with a new one.
+ */
+export class Publisher {
+  readonly admin: TopicAdmin;
+  readonly #producer: Producer;
+  /** The largest record that each topic takes. */
+  readonly #limits = new Map<string, number>();
+  readonly #queue: Queued[] = [];
+  readonly #added = new Bell();
+  readonly #progress = new Bell();
+  #queuedBytes = 0;
+  #acknowledged = 0;
+
+  constructor(private readonly client: KafkaClient) {
+    this.admin = new TopicAdmin(client);
+    this.#producer = client.kafka.producer({
+      allowAutoTopicCreation: false,
+      createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
+      retry: { retries: 0 },
+    });
+  }
+
+  add(destination: Destination, key: string | null, event: ChangeEvent): void {
+    const queued = { destination, key, value: encodeEvent(event, destination.schema) };
+    this.#queuedBytes += sizeOf(queued);
+    if (this.#queue.push(queued) === 1) this.#added.ring();
+  }
+
+  get full(): boolean {
+    return this.#queuedBytes > FULL_BYTES;
+  }
+
+  async untilRoom(signal: AbortSignal): Promise<void> {
+    while (this.full && !signal.aborted) await this.#progress.wait(signal);
+  }
+
+  /** True once Kafka has acknowledged everything added before this call. False if the signal fires first. */
+  async flushed(signal: AbortSignal): Promise<boolean> {
+    const goal = this.#acknowledged + this.#queue.length;
+    while (this.#acknowledged < goal && !signal.aborted) await this.#progress.wait(signal);
+    return this.#acknowledged >= goal;
+  }
+
+  /** Creates the topics that are missing. */
+  async prepare(topics: string[]): Promise<void> {
+    const unknown = [...new Set(topics)].filter((topic) => !this.#limits.has(topic));
+    if (unknown.length === 0) return;
+    await this.admin.create(unknown);
+    for (const topic of unknown)
+      this.#limits.set(topic, Number((await this.admin.config(topic))['max.message.bytes']));
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await this.client.call(() => this.#producer.connect());
+    while (!signal.aborted) {
+      if (this.#queue.length === 0) await this.#added.wait(signal);
+      else await this.#sendSome();
+    }
+  }
+
+  async #sendSome(): Promise<void> {
+    const byTopic = new Map<string, Message[]>();
+    let [count, bytes] = [0, 0];
+    for (const queued of this.#queue) {
+      const { topic } = queued.destination;
+      if (!this.#limits.has(topic)) await this.prepare([topic]);
+      // The margin is for the header of the batch.
+      const [size, limit] = [sizeOf(queued), this.#limits.get(topic)! - 100];
+      if (count > 0 && (count === SEND_COUNT || bytes + size > Math.min(SEND_BYTES, limit))) break;
+      if (!byTopic.has(topic)) byTopic.set(topic, []);
+      byTopic.get(topic)!.push({ key: queued.key, value: size > limit ? stubOf(queued) : queued.value });
+      [count, bytes] = [count + 1, bytes + size];
+    }
+    const topicMessages = [...byTopic].map(([topic, messages]) => ({ topic, messages }));
+    await this.client.call(() =>
+      this.#producer.sendBatch({ acks: -1, timeout: REQUEST_TIMEOUT_MS, topicMessages }),
+    );
+    this.#queue.splice(0, count);
+    this.#queuedBytes -= bytes;
+    this.#acknowledged += count;
+    this.#progress.ring();
+  }
+}

@@ -1,0 +1,27 @@
+export interface KafkaSettings {
+  brokers: string[];
+  /** Of topics and consumer groups. */
+  prefix: string;
+  /** Of new topics. */
+  partitions: number;
+  tls?: { ca?: string; cert?: string; key?: string };
+  sasl?: { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string };
+}
+
+export interface TableName {
+  database: string;
+  table: string;
+}
+
+/** Kafka allows few characters, so any other is spelt as its code: `a$b` gives `a-24-b`. */
+function safe(name: string): string {
+  return name.replace(/[^\w-]/gu, (character) => `-${character.codePointAt(0)!.toString(16)}-`);
+}
+
+export function topicOf({ prefix }: Pick<KafkaSettings, 'prefix'>, { database, table }: TableName): string {
+  return `${prefix}.${safe(database)}.${safe(table)}`;
+}
+
+export function groupOf({ prefix }: Pick<KafkaSettings, 'prefix'>, pipeline: { name: string }): string {
+  return `${prefix}.${pipeline.name}`;
+}

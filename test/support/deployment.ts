@@ -1,0 +1,173 @@
+// A database and a prefix of one's own on real servers, with Landfall running in this process or as a command.
+import { spawn } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createConnection, format, type Connection } from 'mysql2/promise';
+import { createLogger, type LogLevel } from '../../src/common/log.js';
+import { packageFile } from '../../src/common/package-file.js';
+import { Database } from '../../src/mysql/database.js';
+import { sweep } from '../../src/reconciler/sweep.js';
+import { migrate } from '../../src/service/migrate.js';
+import { runService, type PartName } from '../../src/service/service.js';
+import type { Config } from '../../src/settings/config.js';
+import { parseSettings } from '../../src/settings/settings.js';
+import { withKafka } from '../../src/topics/client.js';
+import { until } from './until.js';
+
+export interface Servers {
+  /** An admin account, with no database. */
+  mysqlUrl: string;
+  /** Left out where no Kafka is needed, which is quicker. */
+  kafkaBrokers?: string;
+}
+
+export interface DeploymentOptions {
+  /** By default the three pipelines of the spec, with two partitions each. */
+  env?: Record<string, string | undefined>;
+  config?: Config;
+  /** Run in the new database before `migrate`. */
+  sql?: string;
+  migrate?: boolean;
+}
+
+/** Runs the built `landfall` command. `ready` waits until a `run` says that it is. */
+export function spawnLandfall(args: string[], env: Record<string, string | undefined>, cwd: string) {
+  const inherited = Object.entries(process.env).filter(([name]) => !/^LANDFALL_(?!STACK_)/.test(name));
+  const child = spawn(process.execPath, [packageFile('bin/landfall.js'), ...args], {
+    cwd,
+    env: { ...Object.fromEntries(inherited), ...env },
+  });
+  const output = { stdout: '', stderr: '' };
+  child.stdout.setEncoding('utf8').on('data', (text: string) => (output.stdout += text));
+  child.stderr.setEncoding('utf8').on('data', (text: string) => (output.stderr += text));
+  const exited = once(child, 'close').then(([code]) => ({ code: code as number | null, ...output }));
+  const logged = (text: string) =>
+    until(
+      () => output.stderr.includes(text),
+      () => `"${text}" in:\n${output.stderr}`,
+    );
+  const stop = (signal: NodeJS.Signals = 'SIGTERM') => (child.kill(signal), exited);
+  return { child, output, exited, logged, ready: () => logged('"msg":"ready"'), stop };
+}
+
+export type TestDeployment = Awaited<ReturnType<typeof createDeployment>>;
+
+export async function createDeployment({ mysqlUrl, kafkaBrokers }: Servers, options: DeploymentOptions = {}) {
+  const name = `lf_${randomBytes(5).toString('hex')}`;
+  const env = {
+    LANDFALL_MYSQL_URL: `${mysqlUrl}/${name}`,
+    LANDFALL_KAFKA_BROKERS: kafkaBrokers,
+    LANDFALL_PREFIX: name,
+    LANDFALL_PIPELINES: 'jobs,category-rankings,search-rankings',
+    LANDFALL_KAFKA_PARTITIONS: '2',
+    LANDFALL_HTTP_PORT: '0',
+    ...options.env,
+  };
+  const settings = parseSettings(env, options.config);
+  const log = createLogger((process.env.LANDFALL_TEST_LOG ?? 'silent') as LogLevel);
+  const db = new Database(settings.mysql);
+  const dir = mkdtempSync(join(tmpdir(), 'landfall-test-'));
+  const cleanups: (() => Promise<unknown>)[] = [];
+
+  /** A crawler's own connection, for session settings and transactions. It takes several statements at once. */
+  const connect = async (database: string | null = name) => {
+    const uri = `${mysqlUrl}/${database ?? ''}`;
+    const connection = await createConnection({
+      uri,
+      multipleStatements: true,
+      dateStrings: true,
+      allowPublicKeyRetrieval: true,
+    });
+    connection.on('error', () => undefined);
+    cleanups.push(() => Promise.resolve(connection.destroy()));
+    await connection.query("SET time_zone = '+00:00'");
+    return connection;
+  };
+  await (
+    await connect(null)
+  ).query(`CREATE DATABASE ${name} CHARSET utf8mb4; USE ${name}; ${options.sql ?? ''}`);
+  if (options.migrate !== false) await migrate(settings);
+
+  const count = async (from: string) => Number((await db.rows(`SELECT COUNT(*) AS n FROM ${from}`))[0]!.n);
+  const start = (args: string[], more: Record<string, string | undefined> = {}) => {
+    const command = spawnLandfall(args, { ...env, ...more }, dir);
+    cleanups.push(() => command.stop('SIGKILL'));
+    return command;
+  };
+
+  return {
+    name,
+    env,
+    /** The working directory of commands. */
+    dir,
+    settings,
+    db,
+    log,
+    connect,
+    count,
+    start,
+    pipeline: (wanted: string) => settings.allPipelines.find((one) => one.name === wanted)!,
+    /** Runs a command to its end. */
+    cli: (args: string[], more?: Record<string, string | undefined>) => start(args, more).exited,
+
+    /** Inserts rows, 2,000 to a statement. Objects become JSON. */
+    async insert(table: string, rows: Record<string, any>[], through?: Connection) {
+      const columns = [...new Set(rows.flatMap((row) => Object.keys(row)))];
+      const cell = (value: any) =>
+        typeof value === 'object' && value && !Buffer.isBuffer(value) ? JSON.stringify(value) : value;
+      for (let at = 0; at < rows.length; at += 2000) {
+        const values = rows.slice(at, at + 2000).map((row) => columns.map((column) => cell(row[column])));
+        const sql = format('INSERT INTO ?? (??) VALUES ?', [table, columns, values]);
+        await (through?.query(sql) ?? db.run(sql));
+      }
+    },
+
+    async reconcile() {
+      const signal = new AbortController().signal;
+      for (const pipeline of settings.pipelines) await sweep(db, pipeline, { signal });
+    },
+
+    /** Runs the service in this process, by default without the reconciler, and waits until it is ready. */
+    async run(only: PartName[] = ['reader', 'processors']) {
+      const stopping = new AbortController();
+      let running!: Promise<void>;
+      await new Promise<void>((onReady, reject) => {
+        running = runService({ settings, db, log }, { only, onReady }, stopping.signal);
+        running.catch(reject);
+      });
+      const stop = () => (stopping.abort(), running);
+      cleanups.push(stop);
+      return { stop };
+    },
+
+    /** Waits until every staging row is done or parked. */
+    async drained(timeoutMs?: number) {
+      for (const { name: pipeline, database, table, mark } of settings.pipelines) {
+        const waiting = `${database}.${table} s WHERE ${mark.column} <=> ${mark.pending} AND NOT EXISTS (SELECT 1 FROM landfall_problems
+          WHERE pipeline = '${pipeline}' AND row_id = s.id AND kind IN ('parked', 'discarded') AND NOT gone)`;
+        await until(async () => (await count(waiting)) === 0, `${table} to drain`, timeoutMs);
+      }
+    },
+
+    async [Symbol.asyncDispose]() {
+      await Promise.allSettled(cleanups.map((cleanup) => cleanup()));
+      // The servers may be a test's own, and already gone.
+      await db.run(`DROP DATABASE ${name}`, undefined, 5000).catch(() => undefined);
+      await db.close();
+      rmSync(dir, { recursive: true, force: true });
+      if (!settings.kafka) return;
+      await withKafka(settings.kafka, (client) =>
+        client.call(async () => {
+          const admin = client.kafka.admin();
+          await admin.connect();
+          await admin.deleteTopics({
+            topics: (await admin.listTopics()).filter((topic) => topic.startsWith(`${name}.`)),
+          });
+        }),
+      ).catch(() => undefined);
+    },
+  };
+}
