@@ -5,6 +5,7 @@ import { BadFile } from '../problems.js';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 export const HEADER_SEARCH_LINES = 50;
+export const MAX_HEADER_LENGTH = 200_000;
 
 /** The column names that a table takes, by which its header is told from titles and data. */
 export interface Vocabulary {
@@ -36,6 +37,7 @@ export function findHeader(lines: string[], vocabulary: Vocabulary): Header {
   let best: Header | undefined;
   let bestScore = 0;
   for (const [index, text] of lines.entries()) {
+    if (text.length > MAX_HEADER_LENGTH) continue;
     for (const delimiter of declared ? [declared] : DELIMITERS) {
       const names = cellsOf(text, delimiter).map((name) => name.trim());
       const score = new Set(names.filter((name) => vocabulary.knows(name))).size;

@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { extname } from 'node:path';
 import { LandfallError } from '../../common/errors.js';
-import { findHeader, HEADER_SEARCH_LINES, type Vocabulary } from './csv-header.js';
+import { findHeader, HEADER_SEARCH_LINES, MAX_HEADER_LENGTH, type Vocabulary } from './csv-header.js';
 import { readCsv } from './csv.js';
 import { readJson, readNdjson } from './json.js';
 import { piecesOf, type Entry, type Source } from './source.js';
@@ -15,8 +15,6 @@ export interface RowFile {
   size: number;
   entries(onBytes?: Source['onBytes']): AsyncGenerator<Entry>;
 }
-
-const HEAD_LENGTH = 500_000;
 
 const SAVE_AS_CSV = 'it is a workbook. Save the sheet as "CSV UTF-8" and import that.';
 const UNPACK = 'it is an archive. Unpack it and import the file inside.';
@@ -34,7 +32,7 @@ async function firstLines(source: Source): Promise<string[]> {
   let length = 0;
   for await (const pieces of piecesOf(source)) {
     for (const { text, line } of pieces) {
-      if (line > HEADER_SEARCH_LINES || length > HEAD_LENGTH) return lines;
+      if (line > HEADER_SEARCH_LINES || length > 2 * MAX_HEADER_LENGTH) return lines;
       lines[line - 1] = (lines[line - 1] ?? '') + text;
       length += text.length;
     }

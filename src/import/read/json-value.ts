@@ -1,5 +1,6 @@
 import { Assembler } from 'stream-json/assembler.js';
 import { jsonParser, type Token } from 'stream-json/parser.js';
+import { BadRow } from '../problems.js';
 
 // MySQL's own limit for a JSON value, plus the array and the row around it.
 const MAX_DEPTH = 102;
@@ -50,7 +51,7 @@ export function jsonText(value: unknown, depth = 0): string {
   if (value instanceof LongNumber) return value.text;
   if (typeof value === 'string') return JSON.stringify(value.toWellFormed());
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
-  if (depth > MAX_DEPTH) throw new RangeError('it is nested more than 100 levels deep');
+  if (depth > MAX_DEPTH) throw new BadRow('the JSON is nested more than 100 levels deep. Flatten it.');
   if (Array.isArray(value)) return `[${value.map((item) => jsonText(item, depth + 1)).join(',')}]`;
   const members = Object.entries(value).map(([key, item]) => `${jsonText(key)}:${jsonText(item, depth + 1)}`);
   return `{${members.join(',')}}`;

@@ -1,0 +1,62 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { destinationOf } from '../import/destination.js';
+import { importFile, type ImportOptions } from '../import/import-file.js';
+import { describeCounts, describeReport } from '../import/report.js';
+import { timeZone } from '../import/values/time-zone.js';
+import { withDeployment } from './context.js';
+import { printJson, Progress } from './output.js';
+
+interface Options extends Pick<ImportOptions, 'encoding' | 'timezone' | 'decimal' | 'dates' | 'update'> {
+  json?: boolean;
+}
+
+/** Refuses an option's value that `use` throws on. */
+function checkedBy(use: (name: string) => unknown, fix: string): (name: string) => string {
+  return (name) => {
+    try {
+      use(name);
+      return name;
+    } catch {
+      throw new InvalidArgumentError(fix);
+    }
+  };
+}
+
+const encoding = checkedBy(
+  (name) => new TextDecoder(name),
+  'Name one such as windows-1252, shift_jis or utf-16le.',
+);
+const zone = checkedBy(timeZone, 'Name an IANA zone, such as Europe/Vienna or Asia/Tokyo.');
+
+export function addImportCommand(program: Command): void {
+  program
+    .command('import')
+    .description('load a JSON, NDJSON or CSV file into a staging table or locations')
+    .argument('<table>', 'scrape_cache, a t_* table or locations')
+    .argument('<file>', "an Apify dataset export, rows in the table's shape, or a postcode list")
+    .option('--update', 'replace known rows whose content changed, and sync them again')
+    .option('--timezone <zone>', 'of times that name no zone', zone, 'UTC')
+    .addOption(new Option('--dates <order>', 'how to read 04/10/2026').choices(['day-first', 'month-first']))
+    .addOption(new Option('--decimal <mark>', 'how to read 1.234').choices(['point', 'comma']))
+    .option('--encoding <name>', "of the file's text", encoding, 'utf-8')
+    .option('--json', 'print JSON')
+    .action((table: string, path: string, { json, ...options }: Options) =>
+      // Staging tables can be filled before Landfall's own exist.
+      withDeployment({ migrated: false }, async ({ settings, db }, signal) => {
+        const progress = new Progress();
+        const report = await importFile(db, await destinationOf(db, settings, table), {
+          ...options,
+          path,
+          signal,
+          onProgress: ({ step, share, ...counts }) =>
+            progress.show(
+              () =>
+                `${step} ${Math.floor(share * 100)}%${step === 'loading' ? `: ${describeCounts(counts)}` : ''}`,
+            ),
+        }).finally(() => progress.clear());
+        if (json) printJson(report);
+        else console.log(describeReport(report));
+        if (report.bad > 0 || report.stopped) process.exitCode = 1;
+      }),
+    );
+}

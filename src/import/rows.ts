@@ -1,0 +1,193 @@
+import { formatCount, quoted } from '../common/text.js';
+import type { Column } from '../mysql/catalog.js';
+import { mysqlTime, type Row } from '../mysql/rows.js';
+import { fieldOf } from '../processors/values.js';
+import { fit, type Findings } from '../sinks/fit.js';
+import { itemReader, unflatten } from './items.js';
+import { tidyPlace } from './postcodes.js';
+import { BadRow, type Warn } from './problems.js';
+import { isObject } from './read/json-value.js';
+import { PAYLOAD, SCRAPED_AT, type Target } from './target.js';
+import { isEmptyCell, jsonValueOf, readCell, type Spelling } from './values/cell.js';
+
+type Fields = Record<string, unknown>;
+type Given = Map<Column, unknown>;
+
+const MAX_NAMES = 200;
+
+/** Turns a file's rows into a table's, and remembers which of the file's columns went where. */
+export class RowShaper {
+  /** The table's columns that the file has. */
+  readonly used = new Set<string>();
+  readonly unknown = new Set<string>();
+  readonly ignored = new Set<string>();
+  readonly #startedAt = mysqlTime(new Date()).slice(0, 19);
+  readonly #readItem;
+
+  constructor(
+    private readonly target: Target,
+    private readonly spelling: Spelling,
+  ) {
+    this.#readItem = target.itemFields && spelling.csv ? itemReader(target.itemFields, spelling) : undefined;
+  }
+
+  /** Throws BadRow. Columns that are left to their default are absent from the result. */
+  shape(fields: Fields, warn: Warn): Row {
+    const { itemFields, postcodes, mark } = this.target;
+    const isItem =
+      itemFields && !Object.keys(fields).some((name) => this.#jsonPart(name)?.column.name === PAYLOAD);
+    const given = isItem ? this.#fromItem(fields) : this.#byColumn(fields);
+    if (itemFields) this.#completeScrape(given, warn);
+    const cells = this.#read(given, warn);
+    if (Object.values(cells).every((value) => value === null)) {
+      throw new BadRow(`the row has no value for any column of ${this.target.table.name}. Check its names.`);
+    }
+    const row = this.#fit(postcodes ? tidyPlace(cells) : cells, warn);
+    if (mark) row[mark.column] = mark.pending;
+    return this.#withoutDefaults(row);
+  }
+
+  /** The JSON column that a name such as `data_payload` or `data_payload/company` belongs to. */
+  #jsonPart(name: string): { column: Column; path: string } | undefined {
+    const cut = name.search(/[/.]|$/);
+    const column = this.target.columnFor(name.slice(0, cut))?.column;
+    return column?.type === 'json' ? { column, path: name.slice(cut + 1) } : undefined;
+  }
+
+  #leaveOut(name: string): void {
+    if (this.unknown.size < MAX_NAMES) this.unknown.add(name.slice(0, 80));
+  }
+
+  #byColumn(fields: Fields): Given {
+    const chosen = new Map<Column, { name: string; rank: number }>();
+    const parts = new Map<Column, [string, unknown][]>();
+    for (const name of Object.keys(fields)) {
+      const match = this.target.columnFor(name);
+      const rival = match && chosen.get(match.column);
+      if (!match) {
+        const part = this.#jsonPart(name);
+        if (part) parts.set(part.column, [...(parts.get(part.column) ?? []), [part.path, fields[name]]]);
+        else this.#leaveOut(name);
+      } else if (this.target.ignores(match.column)) {
+        this.ignored.add(match.column.name);
+      } else if (rival?.rank === match.rank) {
+        throw new BadRow(
+          `${quoted(rival.name)} and ${quoted(name)} both mean ${match.column.name}. Remove one.`,
+        );
+      } else if (rival && rival.rank < match.rank) {
+        this.#leaveOut(name);
+      } else {
+        if (rival) this.#leaveOut(rival.name);
+        chosen.set(match.column, { name, rank: match.rank });
+      }
+    }
+    const given: Given = new Map([...chosen].map(([column, { name }]) => [column, fields[name]]));
+    for (const [column, cells] of parts) {
+      if (this.#isBlank(given.get(column))) given.set(column, (this.#readItem ?? unflatten)(cells));
+    }
+    return given;
+  }
+
+  #fromItem(fields: Fields): Given {
+    const { table } = this.target;
+    const given: Given = new Map([
+      [table.column(PAYLOAD), this.#readItem?.(Object.entries(fields)) ?? fields],
+    ]);
+    const time = Object.keys(fields).find((name) => this.target.columnFor(name)?.column.name === SCRAPED_AT);
+    if (time) given.set(table.column(SCRAPED_AT), fields[time]);
+    return given;
+  }
+
+  #isBlank(value: unknown): boolean {
+    if (typeof value !== 'string') return value === null || value === undefined;
+    return this.spelling.csv ? isEmptyCell(value) : value.trim() === '';
+  }
+
+  /** A scraped row needs an object and a URL, and is dated now if it has no time. */
+  #completeScrape(given: Given, warn: Warn): void {
+    const { table, itemFields } = this.target;
+    const [payloadColumn, urlColumn, time] = [
+      table.column(PAYLOAD),
+      table.column('url'),
+      table.find(SCRAPED_AT),
+    ];
+    let payload = given.get(payloadColumn);
+    // A payload that was stored as a JSON string is exported with two layers of quotes.
+    for (let layer = 0; layer < 2 && !this.#isBlank(payload); layer++) {
+      payload = named(PAYLOAD, () => jsonValueOf(payload, this.spelling));
+    }
+    if (!isObject(payload))
+      throw new BadRow(`${PAYLOAD} is empty or no JSON object. Give the scraped item there.`);
+    const url = [given.get(urlColumn), fieldOf(payload, itemFields!.url)].find(
+      (value) => !this.#isBlank(value),
+    );
+    if (typeof url !== 'string') {
+      throw new BadRow(
+        `the row has no ${quoted(itemFields!.url)}. Add it or, if the scraper calls it otherwise, set the field names in landfall.config.js.`,
+      );
+    }
+    given.set(payloadColumn, payload).set(urlColumn, url.trim());
+    if (time && this.#isBlank(given.get(time))) given.set(time, `${this.#startedAt}Z`);
+    const read = itemFields!.all.filter((field) => field !== itemFields!.url);
+    if (read.length > 0 && !read.some((field) => fieldOf(payload, field) !== undefined)) {
+      const message = `the item has none of the fields that are synced (${read.join(', ')}). If the scraper calls them otherwise, set the field names in landfall.config.js.`;
+      warn('no fields', message);
+    }
+  }
+
+  #read(given: Given, warn: Warn): Row {
+    const row: Row = {};
+    const failures: unknown[] = [];
+    // Every cell is read even after a bad one, since each can show how the file spells its values.
+    for (const [column, value] of given) {
+      this.used.add(column.name);
+      try {
+        row[column.name] = named(column.name, () => readCell(value, column, this.spelling, warn));
+      } catch (error) {
+        failures.push(error);
+      }
+    }
+    if (failures.length > 0) throw failures[0];
+    return row;
+  }
+
+  #fit(cells: Row, warn: Warn): Row {
+    const { table, whole } = this.target;
+    const row: Row = { ...cells };
+    for (const [name, value] of Object.entries(cells)) {
+      const { type, definition } = table.column(name);
+      // Fitting would respell JSON, and round its long numbers.
+      if (type === 'json' || value === null) continue;
+      const findings: Findings = { warnings: [] };
+      row[name] = fit(table, { [name]: value }, whole, findings)[name]!;
+      const tooLong = (): string =>
+        `${name}: ${quoted(value)} (${formatCount([...String(value)].length)} characters) does not fit ${definition}`;
+      const { refusal, warnings } = findings;
+      if (refusal?.cause === 'too-long') throw new BadRow(`${tooLong()}. Widen the column.`);
+      if (refusal) throw new BadRow(`${name}: ${refusal.message}`);
+      for (const { cause, message } of warnings) {
+        const clipped = `${tooLong()} and was clipped. To keep such values whole, widen the column before importing.`;
+        warn(`${cause} ${name}`, cause === 'clipped' ? clipped : `${name}: ${message}`);
+      }
+    }
+    return row;
+  }
+
+  #withoutDefaults(row: Row): Row {
+    for (const column of this.target.table.columns) {
+      if (column.nullable || (row[column.name] ?? null) !== null || this.target.ignores(column)) continue;
+      if (column.default === null)
+        throw new BadRow(`${column.name} is empty, and the table requires it. Give a value.`);
+      delete row[column.name];
+    }
+    return row;
+  }
+}
+
+function named<T>(column: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof BadRow ? new BadRow(`${column}: ${error.message}`) : error;
+  }
+}
