@@ -3,8 +3,13 @@ import { formatCount, printable } from '../common/text.js';
 
 export type Cell = string | number | null | undefined;
 
+export function printLines(lines: string[]): void {
+  if (lines.length > 0) console.log(lines.map(printable).join('\n'));
+}
+
+/** Still JSON: what `printable` escapes can only stand inside a string. */
 export function printJson(value: unknown): void {
-  console.log(JSON.stringify(value, null, 2));
+  printLines(JSON.stringify(value, null, 2).split('\n'));
 }
 
 const BORDERS =
@@ -42,4 +47,12 @@ export class Progress {
     if (this.#open) process.stderr.write('\r\x1b[K');
     this.#open = false;
   }
+}
+
+/** How long the rest will take, if the work goes on as it has since `startedAt`. */
+export function estimate(startedAt: number, share: number): string {
+  const seconds = Math.ceil(((Date.now() - startedAt) * (1 - share)) / share / 1000);
+  return seconds < 120
+    ? `about ${seconds} s left`
+    : `about ${formatCount(Math.round(seconds / 60))} min left`;
 }

@@ -34,9 +34,10 @@ export class Database implements Session {
     return this.catalog.table(this, database, name);
   }
 
-  /** Commits if the work succeeds, and rolls back if it throws. */
-  transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
+  /** Commits if the work succeeds, and rolls back if it throws. A read-only one sees a single moment. */
+  transaction<T>(work: (tx: Transaction) => Promise<T>, { readOnly = false } = {}): Promise<T> {
     return this.#borrow(async (connection) => {
+      if (readOnly) await connection.run('SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY');
       await connection.run('START TRANSACTION');
       try {
         const result = await work(connection);

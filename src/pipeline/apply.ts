@@ -7,12 +7,12 @@ import type { Transaction } from '../mysql/session.js';
 import { revisits, type Applied, type Candidate, type Entry, type Mode } from './batch.js';
 import { copyEntry, itemOf, laterTwins, resolve } from './entries.js';
 import { addToOutbox } from './outbox.js';
-import type { Item, Pipeline, Problem, Target } from './pipeline.js';
+import type { Change, Item, Pipeline, Problem, Target } from './pipeline.js';
 import { BatchProblems } from './problems.js';
 import { markDone, TooManyBytes } from './staging.js';
 import { addToTallies } from './tallies.js';
 
-export function targetOf(db: Database, tx: Transaction, pipeline: Pipeline, mode: Mode): Target {
+function targetOf(db: Database, tx: Transaction, pipeline: Pipeline, mode: Mode): Target {
   return {
     tx,
     table: (name) => db.catalog.table(tx, mode.into ?? pipeline.database, name),
@@ -122,7 +122,7 @@ async function applyOnce(
   return { ...result, ...(await bookkeep(tx, pipeline, table, problems, entries, mode)), entries };
 }
 
-export function combine(a: Applied, b: Applied): Applied {
+function combine(a: Applied, b: Applied): Applied {
   return {
     synced: a.synced + b.synced,
     parked: a.parked + b.parked,
@@ -144,7 +144,9 @@ export async function applyBatch(
 ): Promise<Applied> {
   if (candidates.length === 0) return { synced: 0, parked: 0, warnings: 0, entries: [], changes: [] };
   const attempt = (refusal?: Problem): Promise<Applied> =>
-    db.transaction((tx) => applyOnce(db, tx, pipeline, candidates, mode, refusal));
+    db.transaction((tx) => applyOnce(db, tx, pipeline, candidates, mode, refusal), {
+      readOnly: mode.writes === 'none',
+    });
   const alone = candidates.length === 1;
   for (let tries = 1; ; tries++) {
     try {
@@ -167,4 +169,14 @@ export async function applyBatch(
       return attempt({ field, cause: 'refused', message: `${error.message} ${fix}` });
     }
   }
+}
+
+/** Ends a run in which the sink was shown every row, with the same `mode.memory` throughout. */
+export function finishRun(db: Database, pipeline: Pipeline, mode: Mode): Promise<Change[]> {
+  const finish = async (tx: Transaction): Promise<Change[]> => {
+    const target = targetOf(db, tx, pipeline, mode);
+    await pipeline.sink.finish?.(target);
+    return target.changes ?? [];
+  };
+  return db.transaction(finish, { readOnly: mode.writes === 'none' });
 }

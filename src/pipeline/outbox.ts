@@ -1,4 +1,4 @@
-import { pack, unpack, type Row } from '../mysql/rows.js';
+import { pack, unpack, type Id, type Row } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 import type { Pipeline } from './pipeline.js';
 
@@ -25,4 +25,18 @@ export async function addToOutbox(
 
 export function readOutboxEntry(content: string): OutboxEntry {
   return unpack<OutboxEntry>(content);
+}
+
+/** The id of the pipeline's newest entry that is still unpublished, of those up to an id. */
+export async function newestOutboxEntry(
+  session: Session,
+  { database, table }: Pipeline,
+  upTo?: Id,
+): Promise<Id | undefined> {
+  const start = `${pack({ database, table }).slice(0, -1)},`;
+  const [entry] = await session.rows<{ id: Id }>(
+    `SELECT id FROM ${OUTBOX_TABLE} WHERE LEFT(content, CHAR_LENGTH(?)) = ? AND id <= COALESCE(?, id) ORDER BY id DESC LIMIT 1`,
+    [start, start, upTo ?? null],
+  );
+  return entry?.id;
 }

@@ -79,6 +79,9 @@ export interface Item<T = unknown> {
 /** What became of one clean row, or what would have. */
 export interface Change {
   table: string;
+  /** This is an item's own row, rather than a parent that items share. */
+  own: boolean;
+  /** Absent for a missing row when nothing is written. */
   id?: Id;
   key: Row;
   outcome: Outcome;

@@ -194,11 +194,12 @@ export async function upsert(target: Target, spec: Upsert, writes: Write[]): Pro
     const keyValues = Object.fromEntries(key.map((name) => [name, values[name] ?? null]));
     target.changes.push({
       table: table.name,
+      own: own ?? false,
       id,
       key: keyValues,
       outcome,
       differences,
-      stagingId: item.stagingId,
+      stagingId: item.stagingId || undefined,
     });
   }
   return landings;

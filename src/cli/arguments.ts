@@ -1,0 +1,41 @@
+import { InvalidArgumentError } from 'commander';
+import { Watched, type WatchedTable } from '../cdc/watched.js';
+import { UsageError } from '../common/errors.js';
+import { quoted } from '../common/text.js';
+import { readDate } from '../processors/dates.js';
+import type { Deployment } from '../service/deployment.js';
+import { readDuration } from '../settings/fields.js';
+
+/** A date, an ISO time (in UTC unless it names a zone), or a duration before now. */
+export function moment(text: string): Date {
+  const ago = readDuration(text);
+  if (ago !== undefined) return new Date(Date.now() - ago);
+  const [, day = '', time = '00:00', zone = 'Z'] =
+    /^(\S+?)(?:[T ](\d\d:\d\d[\d:.]*) ?(Z|[+-]\d\d:?\d\d)?)?$/i.exec(text.trim()) ?? [];
+  // 03/04/2026 could be March or April.
+  const date = day.includes('/') ? null : readDate(day);
+  const parsed = new Date(`${date}T${time}${zone.toUpperCase()}`);
+  if (date !== null && !Number.isNaN(parsed.getTime())) return parsed;
+  throw new InvalidArgumentError(
+    'Give a time such as 2026-08-31, 2026-08-31T14:00+02:00, or 2h for two hours ago.',
+  );
+}
+
+export function count(text: string): number {
+  if (/^\d{1,9}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number.');
+}
+
+/** The staging table with this name, with or without its database, or that of the pipeline with this name. */
+export async function chooseTable({ settings, db }: Deployment, name: string): Promise<WatchedTable> {
+  const { kafka, mysql, allPipelines } = settings;
+  const tables = await new Watched(kafka?.prefix ?? 'landfall', mysql.database, allPipelines).list(db);
+  const named = tables.filter(({ database, table, pipeline }) =>
+    [table, `${database}.${table}`, pipeline?.name].includes(name),
+  );
+  const chosen = named.find(({ pipeline }) => pipeline) ?? named[0];
+  if (chosen) return chosen;
+  throw new UsageError(
+    `There is no staging table ${quoted(name)}. There are: ${tables.map(({ table }) => table).join(', ') || 'none'}.`,
+  );
+}

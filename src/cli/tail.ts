@@ -1,0 +1,70 @@
+import { once } from 'node:events';
+import type { Command } from 'commander';
+import { onAbort } from '../common/lifecycle.js';
+import { printable } from '../common/text.js';
+import { pack } from '../mysql/rows.js';
+import { kafkaOf } from '../settings/settings.js';
+import { TopicAdmin } from '../topics/admin.js';
+import { withKafka, type KafkaClient } from '../topics/client.js';
+import { decodeEvent, isEvent } from '../topics/events.js';
+import { Fetcher, type TopicRecord } from '../topics/fetcher.js';
+import { chooseTable, count, moment } from './arguments.js';
+import { withDeployment } from './context.js';
+
+interface Options {
+  fromBeginning?: boolean;
+  since?: Date;
+  follow: boolean;
+  limit?: number;
+}
+
+function lineOf({ partition, offset, timestamp, value }: TopicRecord): string {
+  const event = decodeEvent(value);
+  const place = { partition, offset, publishedAt: new Date(timestamp).toISOString() };
+  return `${printable(pack(isEvent(event) ? { ...place, ...event } : { ...place, problem: event }))}\n`;
+}
+
+async function* recordsOf(
+  client: KafkaClient,
+  topic: string,
+  { fromBeginning, since, follow }: Options,
+): AsyncGenerator<TopicRecord[]> {
+  const admin = new TopicAdmin(client);
+  const ranges = await admin.ranges(topic);
+  const ends = new Map(ranges.map(({ partition, high }) => [partition, high]));
+  const fetcher = new Fetcher(client, topic);
+  if (since) yield* fetcher.between(await admin.offsetsAt(topic, since), ends);
+  else if (fromBeginning || !follow)
+    yield* fetcher.between(new Map(ranges.map(({ partition, low }) => [partition, low])), ends);
+  // Leaders are asked together, so a long wait at one would hold up the others.
+  while (follow) yield (await fetcher.fetch(ends, 250)).records;
+}
+
+export function addTailCommand(program: Command): void {
+  program
+    .command('tail')
+    .description("print a table's new events as JSON lines, until interrupted")
+    .argument('<table>', 'a staging table')
+    .option('--from-beginning', 'begin with the oldest event')
+    .option('--since <time>', 'begin with the events published since then', moment)
+    .option('--no-follow', 'print what is there, and end')
+    .option('--limit <count>', 'end after this many events', count)
+    .option('--json', 'changes nothing: the lines are always JSON')
+    .action((name: string, options: Options) =>
+      withDeployment({ kafka: true, migrated: false }, async (deployment, signal) => {
+        const { topic } = await chooseTable(deployment, name);
+        deployment.log.info({ topic }, 'reading');
+        await withKafka(kafkaOf(deployment.settings), async (client) => {
+          onAbort(signal, () => client.close());
+          let left = options.limit ?? Infinity;
+          for await (const records of recordsOf(client, topic, options)) {
+            const lines = records.slice(0, left).map(lineOf);
+            if (!process.stdout.write(lines.join(''))) await once(process.stdout, 'drain');
+            if ((left -= lines.length) === 0) return;
+          }
+        }).catch((error: unknown) => {
+          if (!signal.aborted) throw error;
+        });
+      }),
+    );
+}

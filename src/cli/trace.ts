@@ -1,0 +1,79 @@
+import { InvalidArgumentError, type Command } from 'commander';
+import { formatCount } from '../common/text.js';
+import { idOf, type Id } from '../mysql/rows.js';
+import { trace, type Trace, type TracedEvent } from '../replay/trace.js';
+import { chooseTable, moment } from './arguments.js';
+import { showDifferences, showKey } from './changes.js';
+import { withDeployment } from './context.js';
+import { estimate, printJson, printLines, Progress } from './output.js';
+
+const STATES: Record<Trace['state'], string> = {
+  pending: 'pending: it has not been synced yet',
+  parked: 'parked: correct it, or see `landfall problems`',
+  discarded: 'discarded',
+  done: 'done',
+  present: 'there; the table has no pipeline',
+  absent: 'not there',
+};
+
+function rowId(text: string): Id {
+  if (/^\d{1,20}$/.test(text)) return idOf(BigInt(text));
+  throw new InvalidArgumentError("Give the staging row's id, a whole number.");
+}
+
+function showEvent({ op, partition, offset, publishedAt, processed }: TracedEvent): string {
+  const state = processed === null ? '' : processed ? ', processed' : ', not processed yet';
+  return `${op} at partition ${partition}, offset ${offset}, published ${publishedAt}${state}`;
+}
+
+function showClean(clean: Trace['clean'][number]): string[] {
+  if (!clean.row) return [`${clean.table} lacks ${showKey(clean)}`];
+  return [
+    `${clean.table} row ${String(clean.row.id)}, ${showKey(clean)}`,
+    ...showDifferences(clean).map((line) => `  ${line}`),
+  ];
+}
+
+function section(title: string, lines: string[], ifEmpty: string): string[] {
+  return (lines.length > 0 ? lines : [ifEmpty]).map(
+    (line, index) => (index === 0 ? title : '').padEnd(10) + line,
+  );
+}
+
+export function addTraceCommand(program: Command): void {
+  program
+    .command('trace')
+    .description("show one row's way: staging, its events, the clean rows and any problem")
+    .argument('<table>', 'a staging table')
+    .argument('<id>', "the row's id", rowId)
+    .option('--since <time>', 'search only the events published since then, which is quicker', moment)
+    .option('--json', 'print JSON, with all values')
+    .action((name: string, id: Id, { since, json }: { since?: Date; json?: boolean }) =>
+      withDeployment({}, async (deployment, signal) => {
+        const [progress, startedAt] = [new Progress(), Date.now()];
+        const onProgress = (done: number, total: number): void =>
+          progress.show(() => `Searched ${formatCount(done)} events, ${estimate(startedAt, done / total)}`);
+        const options = { db: deployment.db, kafka: deployment.settings.kafka, since, signal, onProgress };
+        const found = await trace(options, await chooseTable(deployment, name), id).finally(() =>
+          progress.clear(),
+        );
+        if (found.state === 'absent' && found.events.length + found.problems.length === 0)
+          process.exitCode = 1;
+        if (json) return printJson(found);
+        printLines([
+          ...section('Staging', [`${found.table} row ${id} is ${STATES[found.state]}`], ''),
+          ...section(
+            'Events',
+            found.events.map(showEvent),
+            found.eventsError ? `unknown. ${found.eventsError}` : `none in ${found.topic}`,
+          ),
+          ...section('Clean', found.clean.flatMap(showClean), 'none'),
+          ...section(
+            'Problems',
+            found.problems.map((one) => `${one.kind}, ${one.field}, ${one.cause}: ${one.message}`),
+            'none',
+          ),
+        ]);
+      }),
+    );
+}
