@@ -7,7 +7,12 @@ import { LOCATIONS, type Destination, type ItemFields } from './target.js';
 
 function listingFields(fields: JobFields = {}): ItemFields {
   const path = (name: keyof JobFields): string => fields[name] ?? name;
-  return { url: path('url'), date: path('inserted_updated'), all: JOB_FIELDS.map(path) };
+  return {
+    url: path('url'),
+    date: path('inserted_updated'),
+    postcode: path('url_location'),
+    all: JOB_FIELDS.map(path),
+  };
 }
 
 /** Finds the table that a name stands for. Clean tables are written by pipelines alone. */

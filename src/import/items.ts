@@ -1,4 +1,5 @@
 import { looseName } from './names.js';
+import { barePostcode } from './postcodes.js';
 import type { ItemFields } from './target.js';
 import { isEmptyCell, type Spelling } from './values/cell.js';
 import { dateText, readMoment } from './values/dates.js';
@@ -54,6 +55,12 @@ export function itemReader(fields: ItemFields, spelling: Spelling): (cells: [str
     const renamed = [fieldNamed(first, fields) ?? first, ...rest].join('/');
     return header.includes(renamed) ? name : renamed;
   };
+  const unformatted = (path: string, cell: string): string | undefined => {
+    if (path === fields.postcode) return barePostcode(cell);
+    return path === fields.date && RESPELT_DATE.test(cell)
+      ? dateText(readMoment(cell, spelling.dates))
+      : undefined;
+  };
   return (cells) =>
     unflatten(
       cells.map(([column, value]) => {
@@ -68,8 +75,7 @@ export function itemReader(fields: ItemFields, spelling: Spelling): (cells: [str
         const name = names.get(column)!;
         const cell = String(value).trim();
         refuseRoundedId(cell);
-        const respelt = name.replaceAll('/', '.') === fields.date && RESPELT_DATE.test(cell);
-        return [name, respelt ? dateText(readMoment(cell, spelling.dates)) : value];
+        return [name, unformatted(name.replaceAll('/', '.'), cell) ?? value];
       }),
     );
 }

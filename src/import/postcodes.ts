@@ -21,6 +21,13 @@ export const POSTCODE_HEADERS: Record<string, string[]> = {
   municipality: ['community', 'Gemeinde', 'Gemeindename', 'admin name3'],
 };
 
+/** The four digits of a postcode that may have been formatted as a number: `1.070`, `1070.0`, `1.07E+03`. */
+export function barePostcode(cell: string): string | undefined {
+  const [, first, rest, decimals] =
+    /^(\d)(?:[., ]?(\d{3})(?:[.,]00?)?|(?:[.,](\d{1,3})0*)?e\+?0?3)$/i.exec(cell.normalize('NFKC')) ?? [];
+  return first && first + (rest ?? decimals ?? '').padEnd(3, '0');
+}
+
 /** Jobs find their place by its bare digits and its name, so both get one spelling. */
 export function tidyPlace(given: Row): Row {
   const row: Row = {};
@@ -34,6 +41,5 @@ export function tidyPlace(given: Row): Row {
       `zipcode: ${zipcode ? quoted(zipcode) : 'an empty value'} is no postcode. Give one, such as 1070.`,
     );
   }
-  // A-1070, and 1070 formatted as a number: 1.070 or 1070.0.
-  return { ...row, zipcode: zipcode.replace(/^(?:AT?[- ]?)?(\d)[., ]?(\d{3})(?:[.,]00?)?$/i, '$1$2') };
+  return { ...row, zipcode: barePostcode(zipcode.replace(/^AT?[- ]?(?=\d{4}$)/i, '')) ?? zipcode };
 }

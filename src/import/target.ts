@@ -11,8 +11,8 @@ export const SCRAPED_AT = 'scraped_at';
 /** Where a scraper's items hold what the table's pipeline reads: names, or paths with dots. */
 export interface ItemFields {
   url: string;
-  /** Holds a date. */
   date?: string;
+  postcode?: string;
   all: string[];
 }
 
