@@ -181,6 +181,8 @@ export async function importFile(
     stopped,
     unknownColumns: [...shaper.unknown],
     ignoredColumns: [...shaper.ignored],
+    missingColumns:
+      shaper.used.size > 0 ? (destination.identity ?? []).filter((name) => !shaper.used.has(name)) : [],
     ...tally.findings(),
   };
 }

@@ -22,3 +22,12 @@ export class BadFile extends LandfallError {
 
 /** Notes something about a row that still loads. Warnings with the same topic are counted as one. */
 export type Warn = (topic: string, message: string) => void;
+
+/** Puts the column's name before the cause of a bad row. */
+export function named<T>(column: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof BadRow ? new BadRow(`${column}: ${error.message}`) : error;
+  }
+}

@@ -25,6 +25,8 @@ export interface ImportReport extends Counts {
   unknownColumns: string[];
   /** Columns of the file whose values MySQL or Landfall gives anew. */
   ignoredColumns: string[];
+  /** Columns that identify a row in its pipeline, and that the file lacks. */
+  missingColumns: string[];
   /** The first of each kind, and how many there were. */
   warnings: (Finding & { count: number })[];
   /** The first 10,000. */
@@ -73,7 +75,7 @@ export function describeCounts({ inserted, updated, known, bad }: Counts): strin
 }
 
 export function describeReport(report: ImportReport): string {
-  const { badRows, bad, warnings, unknownColumns, ignoredColumns, stopped } = report;
+  const { badRows, bad, warnings, unknownColumns, ignoredColumns, missingColumns, stopped } = report;
   const lines = [
     ...badRows.slice(0, MAX_PRINTED).map((row) => `Not loaded, ${describePlace(row)}: ${row.message}`),
     bad > MAX_PRINTED && `Not loaded: ${formatCount(bad - MAX_PRINTED)} more rows, which --json lists.`,
@@ -84,6 +86,8 @@ export function describeReport(report: ImportReport): string {
     unknownColumns.length > 0 &&
       `Left out, since the table has no such column: ${unknownColumns.join(', ')}. To keep one, rename it or add it to the table.`,
     ignoredColumns.length > 0 && `Left out, since each row gets its own anew: ${ignoredColumns.join(', ')}.`,
+    missingColumns.length > 0 &&
+      `Warning: the file has no column for ${missingColumns.join(', ')}, by which rows are told apart. Check its names.`,
     stopped && `Stopped before ${describePlace(stopped)}; the rows above it are loaded. ${stopped.message}`,
     `${report.table}: ${describeCounts(report)}.`,
   ];

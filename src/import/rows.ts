@@ -3,12 +3,13 @@ import type { Column } from '../mysql/catalog.js';
 import { mysqlTime, type Row } from '../mysql/rows.js';
 import { fieldOf } from '../processors/values.js';
 import { fit, type Findings } from '../sinks/fit.js';
-import { itemReader, unflatten } from './items.js';
+import { itemReader, REMAP, reviewItem, unflatten } from './items.js';
 import { tidyPlace } from './postcodes.js';
-import { BadRow, type Warn } from './problems.js';
+import { BadRow, named, type Warn } from './problems.js';
 import { isObject } from './read/json-value.js';
 import { PAYLOAD, SCRAPED_AT, type Target } from './target.js';
 import { isEmptyCell, jsonValueOf, readCell, type Spelling } from './values/cell.js';
+import { damageIn } from './values/damage.js';
 
 type Fields = Record<string, unknown>;
 type Given = Map<Column, unknown>;
@@ -36,7 +37,7 @@ export class RowShaper {
     const { itemFields, postcodes, mark } = this.target;
     const isItem =
       itemFields && !Object.keys(fields).some((name) => this.#jsonPart(name)?.column.name === PAYLOAD);
-    const given = isItem ? this.#fromItem(fields) : this.#byColumn(fields);
+    const given = isItem ? this.#fromItem(fields, warn) : this.#byColumn(fields, warn);
     if (itemFields) this.#completeScrape(given, warn);
     const cells = this.#read(given, warn);
     if (Object.values(cells).every((value) => value === null)) {
@@ -58,7 +59,7 @@ export class RowShaper {
     if (this.unknown.size < MAX_NAMES) this.unknown.add(name.slice(0, 80));
   }
 
-  #byColumn(fields: Fields): Given {
+  #byColumn(fields: Fields, warn: Warn): Given {
     const chosen = new Map<Column, { name: string; rank: number }>();
     const parts = new Map<Column, [string, unknown][]>();
     for (const name of Object.keys(fields)) {
@@ -83,15 +84,15 @@ export class RowShaper {
     }
     const given: Given = new Map([...chosen].map(([column, { name }]) => [column, fields[name]]));
     for (const [column, cells] of parts) {
-      if (this.#isBlank(given.get(column))) given.set(column, (this.#readItem ?? unflatten)(cells));
+      if (this.#isBlank(given.get(column))) given.set(column, (this.#readItem ?? unflatten)(cells, warn));
     }
     return given;
   }
 
-  #fromItem(fields: Fields): Given {
+  #fromItem(fields: Fields, warn: Warn): Given {
     const { table } = this.target;
     const given: Given = new Map([
-      [table.column(PAYLOAD), this.#readItem?.(Object.entries(fields)) ?? fields],
+      [table.column(PAYLOAD), this.#readItem?.(Object.entries(fields), warn) ?? fields],
     ]);
     const time = Object.keys(fields).find((name) => this.target.columnFor(name)?.column.name === SCRAPED_AT);
     if (time) given.set(table.column(SCRAPED_AT), fields[time]);
@@ -122,17 +123,11 @@ export class RowShaper {
       (value) => !this.#isBlank(value),
     );
     if (typeof url !== 'string') {
-      throw new BadRow(
-        `the row has no ${quoted(itemFields!.url)}. Add it or, if the scraper calls it otherwise, set the field names in landfall.config.js.`,
-      );
+      throw new BadRow(`the row has no ${quoted(itemFields!.url)}. Add it. ${REMAP}`);
     }
     given.set(payloadColumn, payload).set(urlColumn, url.trim());
     if (time && this.#isBlank(given.get(time))) given.set(time, `${this.#startedAt}Z`);
-    const read = itemFields!.all.filter((field) => field !== itemFields!.url);
-    if (read.length > 0 && !read.some((field) => fieldOf(payload, field) !== undefined)) {
-      const message = `the item has none of the fields that are synced (${read.join(', ')}). If the scraper calls them otherwise, set the field names in landfall.config.js.`;
-      warn('no fields', message);
-    }
+    reviewItem(payload, itemFields!, warn);
   }
 
   #read(given: Given, warn: Warn): Row {
@@ -156,6 +151,9 @@ export class RowShaper {
     const row: Row = { ...cells };
     for (const [name, value] of Object.entries(cells)) {
       const { type, definition } = table.column(name);
+      const damage = this.spelling.csv && typeof value === 'string' && damageIn(value);
+      if (damage && whole.includes(name)) throw new BadRow(`${name}: ${damage}`);
+      if (damage) warn(`damaged ${name}`, `${name}: ${damage}`);
       // Fitting would respell JSON, and round its long numbers.
       if (type === 'json' || value === null) continue;
       const findings: Findings = { warnings: [] };
@@ -181,13 +179,5 @@ export class RowShaper {
       delete row[column.name];
     }
     return row;
-  }
-}
-
-function named<T>(column: string, read: () => T): T {
-  try {
-    return read();
-  } catch (error) {
-    throw error instanceof BadRow ? new BadRow(`${column}: ${error.message}`) : error;
   }
 }

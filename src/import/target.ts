@@ -71,7 +71,12 @@ export async function describeTarget(db: Database, destination: Destination): Pr
   const mark = destination.mark ?? usualMark(table);
   const uniqueKeys = await uniqueKeysOf(db, table);
   const ids = table.columns.map(({ name }) => name).filter((name) => /(^|_)id$|^zipcode$/.test(name));
-  const takesItems = table.find(PAYLOAD)?.type === 'json' && table.find('url');
+  const ignores = (column: Column): boolean => isGenerated(column) || column.name === mark?.column;
+  const holdsOnlyScrapes = table.columns.every(
+    (column) => ignores(column) || ['url', PAYLOAD, SCRAPED_AT].includes(column.name),
+  );
+  const takesItems =
+    table.find(PAYLOAD)?.type === 'json' && table.find('url') && (destination.itemFields ?? holdsOnlyScrapes);
 
   const byName = new Map<string, { column: Column; rank: number }>();
   for (const column of table.columns) {
@@ -91,6 +96,6 @@ export async function describeTarget(db: Database, destination: Destination): Pr
     // A header may end in a unit or a remark: Price (JPY).
     columnFor: (name) =>
       byName.get(name) ?? byName.get(looseName(name)) ?? byName.get(looseName(name.split(/[([]/)[0]!)),
-    ignores: (column) => isGenerated(column) || column.name === mark?.column,
+    ignores,
   };
 }

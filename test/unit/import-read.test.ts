@@ -34,6 +34,7 @@ describe('CSV', () => {
     ['title rows', 'Price list for 5" cups\nTitle:,Teas\n,\ntitle,price\n"Tea, green",5\nCup,7\n'],
     ['empty rows', '\ntitle,price\n\n"Tea, green",5\n   \n,\nCup,7\n,\n,\n'],
     ['spaces around separators', 'title , price \n "Tea, green" , 5\nCup, 7\n'],
+    ['cells guarded as formulas', 'title,price\n"Tea, green",="5"\nCup,"=""7"""\n'],
     ['an empty last column', 'title,price,\n"Tea, green",5,\nCup,7\n'],
     ['a repeated header and totals', 'title,price,\n"Tea, green",5,\ntitle,price,\nCup,7,\nTotal,12,\n'],
   ])('reads a file with %s like a clean one', async (_, content) => {

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Convention } from '../../src/import/values/convention.js';
+import { damageIn } from '../../src/import/values/damage.js';
 import { instantText, readMoment, type DateOrder } from '../../src/import/values/dates.js';
-import { readNumber, refuseRoundedId, type DecimalMark } from '../../src/import/values/numbers.js';
+import { readNumber, type DecimalMark } from '../../src/import/values/numbers.js';
 import { timeZone } from '../../src/import/values/time-zone.js';
 
 const number = (cell: string, mark?: DecimalMark) => readNumber(cell, new Convention(mark));
@@ -72,10 +73,9 @@ describe('numbers', () => {
   });
 
   it('tells an id that a spreadsheet rounded from one that only looks alike', () => {
-    for (const cell of ['1.2E+11', '4,90123E+12', '1E+15'])
-      expect(() => refuseRoundedId(cell)).toThrow('as text');
+    for (const cell of ['1.2E+11', '4,90123E+12', '1E+15']) expect(damageIn(cell)).toContain('as text');
     for (const cell of ['1E11', '7.986E+04', '1.23456789012E+11', 'B0E+11']) {
-      expect(() => refuseRoundedId(cell)).not.toThrow();
+      expect(damageIn(cell)).toBeUndefined();
     }
   });
 });

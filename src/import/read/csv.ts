@@ -16,6 +16,11 @@ async function* bodyOf(source: Source, header: Header): AsyncGenerator<string> {
   }
 }
 
+/** The parser leaves the quotes on `"a" `, and exports write `="007"` to keep a spreadsheet's hands off. */
+function unwrap(cell: string): string {
+  return (/^"([^"]*)" +$/.exec(cell) ?? /^="([^"]*)"$/.exec(cell))?.[1] ?? cell;
+}
+
 async function* rowsOf(source: Source, header: Header): AsyncGenerator<{ place: Place; cells: string[] }> {
   const { delimiter, names } = header;
   let nextLine = header.line + 1;
@@ -40,8 +45,7 @@ async function* rowsOf(source: Source, header: Header): AsyncGenerator<{ place: 
     for await (const cells of parser as AsyncIterable<string[]>) {
       const place = { line: starts.shift()! };
       if (cells.some(swallowedRows)) throw new BadFile(place, OPEN_QUOTE);
-      // The parser leaves the quotes on a cell that has spaces after its closing quote.
-      yield { place, cells: cells.map((cell) => /^"([^"]*)" +$/.exec(cell)?.[1] ?? cell) };
+      yield { place, cells: cells.map(unwrap) };
     }
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;

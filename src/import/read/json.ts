@@ -47,10 +47,11 @@ export async function* readJson(source: Source): AsyncGenerator<Entry> {
       return tokenize(text);
     } catch (error) {
       const cause = messageOf(error).replace(/^parser( cannot parse input)?:? /i, '');
-      throw new BadFile(
-        { line: lastLine },
-        `not valid JSON (${cause}). Correct it there; JSON allows no comment and no comma after the last item.`,
-      );
+      const problem =
+        cause === 'escaped characters'
+          ? 'the JSON breaks off inside a text, or the text holds a raw tab or backslash. Correct it, or export the file again.'
+          : `not valid JSON (${cause}). Correct it; JSON allows no NaN, no comment and no comma after the last item.`;
+      throw new BadFile({ line: lastLine }, problem);
     }
   }
 

@@ -5,8 +5,9 @@ import { integerRange } from '../../sinks/fit.js';
 import { BadRow, type Warn } from '../problems.js';
 import { jsonText, LongNumber, parseJson } from '../read/json-value.js';
 import type { Convention } from './convention.js';
+import { damageIn } from './damage.js';
 import { dateText, instantText, readMoment, type DateOrder } from './dates.js';
-import { plainNumber, readNumber, refuseRoundedId, type DecimalMark } from './numbers.js';
+import { plainNumber, readNumber, type DecimalMark } from './numbers.js';
 import type { TimeZone } from './time-zone.js';
 
 /** How one file spells its values. */
@@ -38,7 +39,8 @@ function numberOf(value: unknown, column: Column, { decimal }: Spelling, warn: W
   const text = scalarText(value).trim();
   const integer = integerRange(column) !== undefined;
   if (integer && (YES.test(text) || NO.test(text))) return YES.test(text) ? '1' : '0';
-  if (integer) refuseRoundedId(text);
+  const damage = integer && damageIn(text);
+  if (damage) throw new BadRow(damage);
   // A whole number has no decimals, so 1.234 is a thousand and more. Only 1.000 may still be one.
   if (integer && typeof value === 'string' && /^[1-9]\d{0,2}[.,](?!000)\d{3}$/.test(text)) {
     return text.replace(/[.,]/, '');
@@ -72,7 +74,6 @@ function textOf(value: unknown, column: Column, { csv }: Spelling): string {
   const text = scalarText(value);
   if (!csv) return text;
   const cell = text.trim();
-  refuseRoundedId(cell);
   // Data frames turn a column of ids into floats as soon as one is missing.
   return /(^|_)id$/.test(column.name) ? cell.replace(/^(\d+)\.0$/, '$1') : cell;
 }

@@ -49,14 +49,3 @@ export function readNumber(cell: string, mark: Convention<DecimalMark>): string 
   const question = `${quoted(cell)} is ${point} with --decimal point and ${comma} with --decimal comma. Add the one that is meant.`;
   return readings[mark.ask(question)]!;
 }
-
-/** A spreadsheet shows 12 digits or more as `1.23457E+11`, and saves no more than it shows. */
-export function refuseRoundedId(cell: string): void {
-  const [, fraction = '', exponent] = /^\d(?:[.,](\d+))?E\+(\d\d)$/i.exec(cell) ?? [];
-  if (Number(exponent) >= 11 && fraction.length < Number(exponent)) {
-    throw new BadRow(
-      `${quoted(cell)} is a long number whose last digits a spreadsheet has dropped. Import the ` +
-        'original file, or open it with this column formatted as text.',
-    );
-  }
-}
