@@ -29,8 +29,10 @@ export async function persevere<T>(
       return await work();
     } catch (err) {
       if (err instanceof FatalError) throw err;
+      // Stopping cuts connections, so a failure then is no news.
+      if (signal.aborted) break;
       if (Date.now() - startedAt > HEALTHY_RUN_MS) attempt = 1;
-      log[attempt < 5 ? 'warn' : 'error']({ err, attempt }, signal.aborted ? 'failed' : 'failed; will retry');
+      log[attempt < 5 ? 'warn' : 'error']({ err, attempt }, 'failed; will retry');
       await sleep(Math.min(100 * 2 ** attempt, MAX_BACKOFF_MS), signal);
     }
   }

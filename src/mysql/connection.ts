@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { createConnection, type Connection as Client, type ConnectionOptions } from 'mysql2';
-import { explain } from './errors.js';
+import { explain, type MysqlError } from './errors.js';
 import type { Row } from './rows.js';
 import type { Transaction, Written } from './session.js';
 
@@ -54,14 +54,15 @@ export function cut(client: Client): void {
 
 export class Connection implements Transaction {
   idStep = 1;
-  /** Set once the connection's state is unknown. */
-  broken = false;
+  #lost?: MysqlError;
+  /** The client never calls back the statements that it held when it was cut. */
+  readonly #waiting = new Set<(error: Error) => void>();
 
   constructor(
     private readonly client: Client,
     private readonly address: string,
   ) {
-    client.on('error', () => (this.broken = true));
+    client.on('error', (error) => this.close(error));
   }
 
   /** A connection of one's own, for locks and temporary tables. `database: null` selects none. */
@@ -82,12 +83,19 @@ export class Connection implements Transaction {
     }
   }
 
+  get broken(): boolean {
+    return this.#lost !== undefined;
+  }
+
   rows<T = Row>(sql: string, values?: unknown[], timeout = STATEMENT_TIMEOUT_MS): Promise<T[]> {
     return new Promise((resolve, reject) => {
+      if (this.#lost) return reject(this.#lost);
+      this.#waiting.add(reject);
       this.client.query({ sql, values, timeout }, (error, result) => {
+        this.#waiting.delete(reject);
         if (!error) return resolve(result as T[]);
         const explained = explain(error, this.address);
-        if (explained.errno === 0) this.close();
+        if (explained.errno === 0 || error.fatal) this.close(error);
         reject(explained);
       });
     });
@@ -97,8 +105,9 @@ export class Connection implements Transaction {
     return this.rows(sql, values, timeoutMs) as Promise<unknown> as Promise<Written>;
   }
 
-  close(): void {
-    this.broken = true;
+  close(cause: unknown = new Error('the connection was closed')): void {
+    this.#lost ??= explain(cause, this.address);
+    for (const reject of this.#waiting) reject(this.#lost);
     cut(this.client);
   }
 }

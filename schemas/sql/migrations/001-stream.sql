@@ -34,6 +34,7 @@ CREATE TABLE IF NOT EXISTS landfall_checkpoint (
   file_started_at BIGINT UNSIGNED, -- tells a file from a namesake made after a reset
   gtid_set MEDIUMTEXT, -- NULL where GTIDs are off
   highest_ids MEDIUMTEXT NOT NULL, -- JSON: the highest id published, by topic
+  topic_lengths MEDIUMTEXT, -- JSON: how many records each topic was given, which tells when one loses some
   read_at DATETIME(6) NOT NULL, -- the commit time of the last transaction read
   updated_at DATETIME(6) NOT NULL
 ) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_0900_bin;
