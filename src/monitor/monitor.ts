@@ -1,7 +1,14 @@
-import type { Part } from '../common/lifecycle.js';
+import { sleep, type Part } from '../common/lifecycle.js';
 import type { Applied } from '../pipeline/batch.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import type { Deployment } from '../service/deployment.js';
+import { dashboardRoutes } from './dashboard.js';
+import { delaysOf } from './freshness.js';
+import { History } from './history.js';
+import { checkExposure, listen, type Reply, type Route } from './http.js';
+import { Metrics, METRICS_TYPE } from './metrics.js';
+import type { Status } from './status.js';
+import { Watcher } from './watcher.js';
 
 export interface Monitor {
   run: Part;
@@ -16,11 +23,81 @@ export interface MonitorOptions {
   onListening?: (url: string) => void;
 }
 
-/** Not built yet: it serves nothing. */
-export function createMonitor(_deployment: Deployment, { onListening }: MonitorOptions): Monitor {
+/** With nobody asking, samples are this far apart. */
+const IDLE_MS = 10_000;
+/** However many ask, they are no closer than this. */
+const BUSY_MS = 1000;
+
+const json = (value: unknown): Reply => ({ type: 'application/json', body: JSON.stringify(value) });
+
+/** Serves the dashboard, the status, the metrics and the probes. */
+export function createMonitor(
+  { settings, log }: Deployment,
+  { isReady, onListening }: MonitorOptions,
+): Monitor {
+  checkExposure(settings.http);
+  const watcher = new Watcher(settings);
+  const metrics = new Metrics(settings.pipelines.map(({ name }) => name));
+  const history = new History();
+
+  let latest: Promise<Status> | undefined;
+  let sampledAt = 0;
+  const current = (maxAgeMs = BUSY_MS): Promise<Status> => {
+    if (latest && Date.now() - sampledAt < maxAgeMs) return latest;
+    // Whoever asks during a sample shares it.
+    sampledAt = Infinity;
+    return (latest = watcher
+      .look()
+      .then((status) => (history.add(status, watcher.watches), status))
+      .finally(() => (sampledAt = Date.now())));
+  };
+
+  const readiness = async (): Promise<Reply> => {
+    const { mysql, kafka } = await current();
+    const obstacles = [
+      mysql.error && 'MySQL is not usable',
+      kafka.error && 'Kafka is not usable',
+      !isReady() && 'still starting',
+    ];
+    const said = obstacles.filter(Boolean).join('; ');
+    return said ? { status: 503, body: `${said}\n` } : { body: 'ready\n' };
+  };
+
+  const routes = new Map<string, Route>([
+    ...dashboardRoutes(),
+    // Restarting Landfall mends no outage, so liveness does not depend on the servers.
+    ['/healthz', { open: true, reply: () => ({ body: 'alive\n' }) }],
+    ['/readyz', { open: true, reply: readiness }],
+    [
+      '/metrics',
+      { reply: async () => ({ type: METRICS_TYPE, body: await metrics.render(await current()) }) },
+    ],
+    ['/api/status', { reply: async () => json(await current()) }],
+    ['/api/history', { reply: (query) => json(history.after(Number(query.get('after')) || 0)) }],
+  ]);
+
   return {
-    run: (signal) =>
-      new Promise((resolve) => (onListening?.(''), signal.addEventListener('abort', () => resolve()))),
-    applied: () => undefined,
+    async run(signal) {
+      const { server, url } = await listen(settings.http, routes, log);
+      log.info({ url }, 'serving the dashboard');
+      onListening?.(url);
+      try {
+        while (!signal.aborted) {
+          // A stop does not wait for a server that is frozen.
+          current(IDLE_MS / 2).catch((err: unknown) => log.error({ err }, 'sampling failed'));
+          await sleep(IDLE_MS, signal);
+        }
+      } finally {
+        server.close().closeAllConnections();
+        await watcher.close();
+      }
+    },
+
+    applied({ name }, applied) {
+      const now = Date.now();
+      const delays = delaysOf(applied, now);
+      metrics.observe(name, delays);
+      watcher.watches.find(({ pipeline }) => pipeline.name === name)?.delays.add(now, delays);
+    },
   };
 }

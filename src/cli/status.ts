@@ -1,0 +1,110 @@
+import type { Command } from 'commander';
+import { sleep } from '../common/lifecycle.js';
+import { formatCount, printable } from '../common/text.js';
+import type { PipelineStatus, Status } from '../monitor/status.js';
+import { UP_TO_DATE } from '../monitor/verdict.js';
+import { Watcher } from '../monitor/watcher.js';
+import { counted, formatSeconds } from '../monitor/words.js';
+import { withDeployment } from './context.js';
+import { formatTable, printJson, type Cell } from './output.js';
+
+const WATCH_MS = 2000;
+
+const duration = (seconds: number | null | undefined, suffix = ''): Cell =>
+  typeof seconds === 'number' ? formatSeconds(seconds) + suffix : null;
+
+function hops({ mysql, kafka, reader }: Status): string[] {
+  const lines = [
+    `MySQL   ${mysql.error ?? `up at ${mysql.address}`}`,
+    `Kafka   ${kafka.error ?? `up at ${kafka.address}`}`,
+  ];
+  if (!reader) return lines;
+  const facts = [
+    reader.up ? 'up' : 'down',
+    reader.heartbeatSeconds !== null && `heartbeat ${duration(reader.heartbeatSeconds)} ago`,
+    reader.delaySeconds !== null && `has read up to ${duration(reader.delaySeconds)} ago`,
+    reader.outboxBatches > 0 && `${formatCount(reader.outboxBatches)} in the outbox`,
+    ...reader.snapshots.map(({ table, published }) => `snapshot of ${table} at ${counted(published, 'row')}`),
+  ];
+  return [...lines, `Reader  ${facts.filter(Boolean).join(', ')}`];
+}
+
+const COLUMNS: Record<string, (pipeline: PipelineStatus) => Cell> = {
+  pipeline: ({ name }) => name,
+  verdict: ({ verdict }) => verdict.replace('-', ' '),
+  lag: ({ lag }) => lag,
+  behind: ({ lagSeconds }) => duration(lagSeconds),
+  pending: ({ pending, pendingCapped }) => (pendingCapped ? `${formatCount(pending!)}+` : pending),
+  oldest: ({ oldestPendingSeconds }) => duration(oldestPendingSeconds || null),
+  parked: ({ parked }) => parked,
+  synced: ({ rows }) => rows && Object.values(rows).reduce((sum, { synced }) => sum + synced, 0),
+  rescued: ({ rows }) => rows && (rows.reconciler?.synced ?? 0),
+  freshness: ({ freshness: { lastMs } }) => duration(lastMs && lastMs / 1000),
+  'last write': ({ lastWriteSeconds }) => duration(lastWriteSeconds, ' ago'),
+};
+
+/** Each reason once, however many pipelines share it. A server's error is already in its own line. */
+function remarks({ mysql, kafka, pipelines, notices }: Status): string[] {
+  const worthSaying = pipelines.filter(
+    ({ reason }) => ![UP_TO_DATE, mysql.error, kafka.error].includes(reason),
+  );
+  const reasons = [...new Set(worthSaying.map(({ reason }) => reason))].map((reason) => {
+    const alike = worthSaying.filter((one) => one.reason === reason);
+    const subject =
+      alike.length > 1 && alike.length === pipelines.length
+        ? 'all'
+        : alike.map(({ name }) => name).join(', ');
+    return { subject, message: reason, help: alike[0]!.help };
+  });
+  return [...reasons, ...notices].map(
+    ({ subject, message, help }) => `${subject}: ${message}${help ? ` (${help})` : ''}`,
+  );
+}
+
+function formatStatus(status: Status): string {
+  const lines = (texts: string[]): string => texts.map(printable).join('\n');
+  const rows = status.pipelines.map((pipeline) => Object.values(COLUMNS).map((cell) => cell(pipeline)));
+  return [
+    lines([status.summary]),
+    lines(hops(status)),
+    formatTable(Object.keys(COLUMNS), rows),
+    lines(remarks(status)),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+function show(status: Status, { json, watch }: { json?: boolean; watch?: boolean }): void {
+  if (json) return watch ? console.log(JSON.stringify(status)) : printJson(status);
+  if (!watch) return console.log(formatStatus(status));
+  console.clear();
+  console.log(`${status.at}  ${formatStatus(status)}\n`);
+}
+
+export function addStatusCommand(program: Command): void {
+  program
+    .command('status')
+    .description('say whether the tables are fresh and, if not, which hop is at fault; exits 1 if unhealthy')
+    .option('--watch', 'repeat every two seconds, until Ctrl-C')
+    .option('--json', 'print JSON; with --watch, one line each time')
+    .action(async (options: { json?: boolean; watch?: boolean }) => {
+      await withDeployment({ kafka: true, migrated: false }, async ({ settings }, signal) => {
+        const watcher = new Watcher(settings);
+        try {
+          let status = await watcher.glance(signal);
+          if (!options.watch) signal.throwIfAborted();
+          show(status, options);
+          while (options.watch) {
+            await sleep(WATCH_MS, signal);
+            if (signal.aborted) break;
+            show((status = await watcher.look()), options);
+          }
+          process.exitCode = status.healthy ? 0 : 1;
+        } finally {
+          await watcher.close();
+        }
+      });
+      // A login to a frozen MySQL cannot be cancelled, and would keep the process for ten seconds.
+      process.stdout.write('', () => process.exit());
+    });
+}

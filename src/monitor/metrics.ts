@@ -1,0 +1,218 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { VERDICTS, type PartitionStatus, type PipelineStatus, type Status } from './status.js';
+
+/** A value that is null or undefined could not be measured, and its series is left out. */
+type Series = [labels: Record<string, string | number>, value: number | boolean | null | undefined];
+type Read = (status: Status) => Series[];
+type Value = Series[1];
+
+const single =
+  (value: (status: Status) => Value): Read =>
+  (status) => [[{}, value(status)]];
+
+const byPipeline =
+  (value: (pipeline: PipelineStatus) => Value): Read =>
+  ({ pipelines }) =>
+    pipelines.map((one) => [{ pipeline: one.name }, value(one)]);
+
+const byPartition =
+  (labels: (pipeline: PipelineStatus) => Series[0], value: (one: PartitionStatus) => Value): Read =>
+  ({ pipelines }) =>
+    pipelines.flatMap((pipeline) =>
+      pipeline.partitions.map((one): Series => [
+        { ...labels(pipeline), partition: one.partition },
+        value(one),
+      ]),
+    );
+
+const ofTopic = ({ topic }: PipelineStatus): Series[0] => ({ topic });
+const ofGroup = ({ group, topic }: PipelineStatus): Series[0] => ({ consumergroup: group, topic });
+
+/** These paths have series from the start, so that `increase` sees their first rows. */
+const MAIN_PATHS = ['stream', 'reconciler', 'replay'];
+
+const byPath =
+  (column: 'synced' | 'parked' | 'warnings', labels: Series[0] = {}): Read =>
+  ({ pipelines }) =>
+    pipelines.flatMap(({ name, rows }) =>
+      [...new Set([...MAIN_PATHS, ...Object.keys(rows ?? {})])].map((path): Series => [
+        { pipeline: name, path, ...labels },
+        rows && (rows[path]?.[column] ?? 0),
+      ]),
+    );
+
+/** Those that end in `_total` are counters. The `kafka_` names and labels are kafka_exporter's. */
+const METRICS: [name: string, help: string, read: Read][] = [
+  ['kafka_consumergroup_lag', 'Events not yet processed.', byPartition(ofGroup, (one) => one.lag)],
+  [
+    'kafka_consumergroup_current_offset',
+    'The committed offset, or -1.',
+    byPartition(ofGroup, (one) => one.committed ?? -1),
+  ],
+  [
+    'kafka_consumergroup_members',
+    'Processors in the group.',
+    ({ pipelines }) => pipelines.map((one) => [{ consumergroup: one.group }, one.members]),
+  ],
+  [
+    'kafka_topic_partitions',
+    'Partitions of the topic.',
+    ({ pipelines }) => pipelines.map((one) => [ofTopic(one), one.partitions.length || null]),
+  ],
+  ['kafka_topic_partition_current_offset', 'The end offset.', byPartition(ofTopic, (one) => one.high)],
+  ['kafka_topic_partition_oldest_offset', 'The first offset.', byPartition(ofTopic, (one) => one.low)],
+  ['landfall_lag_events', 'Events not yet processed, in all partitions.', byPipeline((one) => one.lag)],
+  [
+    'landfall_lag_seconds',
+    'The age of the oldest unprocessed event.',
+    byPartition(
+      ({ name }) => ({ pipeline: name }),
+      (one) => one.lagSeconds,
+    ),
+  ],
+  [
+    'landfall_verdict',
+    "1 for the pipeline's verdict, and 0 for the others.",
+    ({ pipelines }) =>
+      pipelines.flatMap((one) =>
+        VERDICTS.map((verdict): Series => [{ pipeline: one.name, verdict }, one.verdict === verdict]),
+      ),
+  ],
+  [
+    'landfall_catch_up_seconds',
+    'The time left for a backlog that is draining.',
+    byPipeline((one) => one.catchUpSeconds),
+  ],
+  [
+    'landfall_mysql_up',
+    'Whether MySQL answers without an error.',
+    single(({ mysql }) => mysql.error === null),
+  ],
+  [
+    'landfall_kafka_up',
+    'Whether Kafka answers without an error.',
+    single(({ kafka }) => kafka.error === null),
+  ],
+  ['landfall_reader_up', 'Whether a reader is at work.', single(({ reader }) => reader?.up)],
+  [
+    'landfall_reader_heartbeat_age_seconds',
+    "The time since the reader's last heartbeat.",
+    single(({ reader }) => reader?.heartbeatSeconds),
+  ],
+  [
+    'landfall_reader_delay_seconds',
+    'The age of the last transaction that Kafka has.',
+    single(({ reader }) => reader?.delaySeconds),
+  ],
+  [
+    'landfall_outbox_batches',
+    'Swept batches that are not yet published.',
+    single(({ reader }) => reader?.outboxBatches),
+  ],
+  [
+    'landfall_snapshots',
+    'Snapshots that are not finished.',
+    single(({ reader }) => reader?.snapshots.length),
+  ],
+  [
+    'landfall_rows_total',
+    'Rows synced or parked, by all processes.',
+    (status) => [
+      ...byPath('synced', { outcome: 'synced' })(status),
+      ...byPath('parked', { outcome: 'parked' })(status),
+    ],
+  ],
+  ['landfall_warnings_total', 'Values that were clipped, merged or not understood.', byPath('warnings')],
+  [
+    'landfall_pending_rows',
+    'Staging rows that wait, without the parked ones.',
+    byPipeline((one) => one.pending),
+  ],
+  [
+    'landfall_oldest_pending_age_seconds',
+    'How long the oldest has waited, at least.',
+    byPipeline((one) => one.oldestPendingSeconds),
+  ],
+  ['landfall_parked_rows', 'Rows that are parked now.', byPipeline((one) => one.parked)],
+  [
+    'landfall_last_write_age_seconds',
+    'The time since the crawler last wrote.',
+    byPipeline((one) => one.lastWriteSeconds),
+  ],
+  [
+    'landfall_last_batch_freshness_seconds',
+    "The last batch's delay, in any process.",
+    byPipeline(({ freshness: { lastMs } }) => lastMs && lastMs / 1000),
+  ],
+  [
+    'landfall_last_sweep_age_seconds',
+    'The time since the last sweep ended.',
+    byPipeline((one) => one.sweep?.ageSeconds),
+  ],
+  [
+    'landfall_last_sweep_duration_seconds',
+    'How long the last sweep took.',
+    byPipeline(({ sweep }) => sweep && sweep.durationMs / 1000),
+  ],
+  [
+    'landfall_last_incident_age_seconds',
+    'The time since a binlog gap or a loss of events.',
+    ({ incidents }) => incidents.map(({ pipeline, cause, ageSeconds }) => [{ pipeline, cause }, ageSeconds]),
+  ],
+  // prom-client's own set would sample the event loop a hundred times a second.
+  [
+    'process_cpu_seconds_total',
+    'CPU time of this process.',
+    single(() => {
+      const { user, system } = process.cpuUsage();
+      return (user + system) / 1e6;
+    }),
+  ],
+  [
+    'process_resident_memory_bytes',
+    'Resident memory of this process.',
+    single(() => process.memoryUsage.rss()),
+  ],
+];
+
+const FRESHNESS = 'landfall_freshness_seconds';
+const FRESHNESS_BUCKETS_MS = [
+  1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 75, 100, 150, 250, 500, 1000, 2500, 5000, 15_000, 60_000, 300_000,
+  3_600_000,
+];
+
+export const METRIC_NAMES = [FRESHNESS, ...METRICS.map(([name]) => name)];
+export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
+
+export class Metrics {
+  readonly #freshness = new Histogram({
+    name: FRESHNESS,
+    help: "From a row's commit in staging to its commit in the clean tables, for rows that this process synced.",
+    labelNames: ['pipeline'],
+    buckets: FRESHNESS_BUCKETS_MS.map((ms) => ms / 1000),
+    registers: [],
+  });
+
+  constructor(pipelines: string[]) {
+    for (const pipeline of pipelines) this.#freshness.zero({ pipeline });
+  }
+
+  observe(pipeline: string, delaysMs: number[]): void {
+    const histogram = this.#freshness.labels({ pipeline });
+    for (const delay of delaysMs) histogram.observe(delay / 1000);
+  }
+
+  /** Each scrape gets a registry of its own, so that nothing measured before an outage is shown during it. */
+  render(status: Status): Promise<string> {
+    const registry = new Registry();
+    registry.registerMetric(this.#freshness);
+    for (const [name, help, read] of METRICS) {
+      const series = read(status).filter(([, value]) => value !== null && value !== undefined);
+      if (series.length === 0) continue;
+      const options = { name, help, labelNames: Object.keys(series[0]![0]), registers: [registry] };
+      const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
+      for (const [labels, value] of series) metric.inc(labels, Number(value));
+    }
+    return registry.metrics();
+  }
+}

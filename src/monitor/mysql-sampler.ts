@@ -1,0 +1,148 @@
+import { READER_LOCK } from '../cdc/reader.js';
+import { listSnapshots } from '../cdc/snapshot-requests.js';
+import { LandfallError } from '../common/errors.js';
+import type { MysqlSettings } from '../mysql/connection.js';
+import { Database } from '../mysql/database.js';
+import { hasErrno } from '../mysql/errors.js';
+import { lockName } from '../mysql/named-lock.js';
+import { literal } from '../mysql/sql.js';
+import type { Counts } from '../pipeline/batch.js';
+import { OUTBOX_TABLE } from '../pipeline/outbox.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { TALLIES_TABLE } from '../pipeline/tallies.js';
+import { MAX_COUNTED, type Backlog, type BacklogCounter } from './backlog.js';
+import type { Sampler } from './probe.js';
+import type { Incident, ProblemStatus, ReaderStatus, SweepStatus } from './status.js';
+
+export interface ReaderSample extends Omit<ReaderStatus, 'up'> {
+  /** Some process holds the reader's lock. */
+  locked: boolean;
+}
+
+export interface Tally extends Counts {
+  path: string;
+  /** Of the path's last batch. */
+  ageSeconds: number;
+  delayMs: number | null;
+}
+
+export interface TablesSample {
+  tallies: Tally[];
+  sweep?: SweepStatus;
+  backlog?: Backlog;
+  /** Why this pipeline's staging table cannot be read. */
+  error?: string;
+}
+
+export interface MysqlSample {
+  reader: ReaderSample;
+  pipelines: Map<string, TablesSample>;
+  incidents: Incident[];
+  problems: ProblemStatus[];
+}
+
+const RECENT_PROBLEMS = 8;
+
+/** By the server's clock, which wrote the column. */
+const ageOf = (column: string): string => `GREATEST(0, TIMESTAMPDIFF(MICROSECOND, ${column}, NOW(6))) / 1e6`;
+
+/** Only reads. Its pool is its own, so that it never queues behind the batches that it watches. */
+export class MysqlSampler implements Sampler<MysqlSample> {
+  readonly #db: Database;
+
+  constructor(
+    settings: MysqlSettings,
+    private readonly prefix: string,
+    private readonly counters: Map<Pipeline, BacklogCounter>,
+  ) {
+    this.#db = new Database(settings);
+  }
+
+  async sample(): Promise<MysqlSample> {
+    const reader = await this.#reader();
+    const [tallies, sweeps] = [await this.#tallies(), await this.#sweeps()];
+    const [incidents, problems] = [await this.#incidents(), await this.#problems()];
+    const pipelines = [...this.counters].map(async ([{ name }, counter]) => {
+      const tables: TablesSample = {
+        tallies: tallies.filter(({ pipeline }) => pipeline === name),
+        sweep: sweeps.get(name),
+      };
+      try {
+        tables.backlog = await counter.count(this.#db);
+      } catch (error) {
+        if (hasErrno(error, 0) || !(error instanceof LandfallError)) throw error;
+        tables.error = error.message;
+      }
+      return [name, tables] as const;
+    });
+    return { reader, pipelines: new Map(await Promise.all(pipelines)), incidents, problems };
+  }
+
+  close(): Promise<void> {
+    return this.#db.close();
+  }
+
+  async #reader(): Promise<ReaderSample> {
+    const [row] = await this.#db.rows<Omit<ReaderSample, 'snapshots'>>(
+      `SELECT IS_USED_LOCK(?) IS NOT NULL AS locked, ${ageOf('updated_at')} AS heartbeatSeconds,
+              ${ageOf('read_at')} AS delaySeconds, CONCAT(file, ':', position) AS position, outboxBatches
+       FROM (SELECT COUNT(*) AS outboxBatches FROM (SELECT 1 FROM ${OUTBOX_TABLE} LIMIT ${MAX_COUNTED}) AS entries) AS outbox
+       LEFT JOIN landfall_checkpoint ON prefix = ?`,
+      [lockName(this.#db.settings, READER_LOCK), this.prefix],
+    );
+    const snapshots = (await listSnapshots(this.#db)).map(({ database, table, reason, published }) => ({
+      table: `${database}.${table}`,
+      reason,
+      published,
+    }));
+    return { ...row!, locked: Boolean(row!.locked), snapshots };
+  }
+
+  #tallies(): Promise<(Tally & { pipeline: string })[]> {
+    const total = (column: string): string => `CAST(SUM(${column}) OVER paths AS UNSIGNED) AS ${column}`;
+    return this.#db.rows(
+      `SELECT * FROM (
+         SELECT pipeline, path, ${['synced', 'parked', 'warnings'].map(total).join()}, last_delay_ms AS delayMs,
+                ${ageOf('updated_at')} AS ageSeconds, ROW_NUMBER() OVER (paths ORDER BY updated_at DESC) AS place
+         FROM ${TALLIES_TABLE} WINDOW paths AS (PARTITION BY pipeline, path)
+       ) AS slots WHERE place = 1`,
+    );
+  }
+
+  async #sweeps(): Promise<Map<string, SweepStatus>> {
+    const rows = await this.#db.rows<SweepStatus & { pipeline: string }>(
+      `SELECT pipeline, synced, parked, duration_ms AS durationMs, ${ageOf('finished_at')} AS ageSeconds
+       FROM landfall_sweeps`,
+    );
+    return new Map(rows.map(({ pipeline, ...sweep }) => [pipeline, sweep]));
+  }
+
+  /** The reader records its gaps as if it were a pipeline. */
+  #subjects(): string[] {
+    return ['reader', ...[...this.counters.keys()].map(({ name }) => name)];
+  }
+
+  #incidents(): Promise<Incident[]> {
+    return this.#db.rows(
+      `SELECT pipeline, cause, ${ageOf('MAX(created_at)')} AS ageSeconds FROM landfall_problems FORCE INDEX (by_row)
+       WHERE pipeline IN (?) AND row_id IS NULL AND kind = 'warning' GROUP BY pipeline, cause`,
+      [this.#subjects()],
+    );
+  }
+
+  /** The newest of each kind, so that a flood of warnings hides no parked row. */
+  #problems(): Promise<ProblemStatus[]> {
+    const newest = (kind: string): string => {
+      const ids = this.#subjects().map(
+        (name) => `(SELECT id FROM landfall_problems FORCE INDEX (by_kind)
+          WHERE pipeline = ${literal(name)} AND kind = '${kind}' ORDER BY id DESC LIMIT ${RECENT_PROBLEMS})`,
+      );
+      return `(SELECT id FROM (${ids.join(' UNION ALL ')}) AS ${kind}_ids ORDER BY id DESC LIMIT ${RECENT_PROBLEMS})`;
+    };
+    return this.#db.rows(
+      `SELECT pipeline, kind, CAST(row_id AS CHAR) AS rowId, field, cause, message, ${ageOf('created_at')} AS ageSeconds
+       FROM (${newest('parked')} UNION ALL ${newest('warning')}) AS newest STRAIGHT_JOIN landfall_problems AS problem
+       ON problem.id = newest.id ORDER BY kind = 'warning', problem.id DESC`,
+    );
+  }
+}
