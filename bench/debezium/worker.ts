@@ -1,0 +1,101 @@
+// Kafka Connect in standalone mode, with Debezium's MySQL connector as a plugin.
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { mkdtemp, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { LandfallError } from '../../src/common/errors.js';
+import { createLogger } from '../../src/common/log.js';
+import { packageFile } from '../../src/common/package-file.js';
+import { cached } from '../../src/stack/cache.js';
+import { findKafka } from '../../src/stack/install.js';
+import { kafkaCommand } from '../../src/stack/kafka.js';
+import { freePort } from '../../src/stack/ports.js';
+import { probe, run } from '../../src/stack/programs.js';
+import { startServer, stopServer } from '../../src/stack/server-process.js';
+import { poll } from '../support/measure.js';
+import type { Servers } from '../support/servers.js';
+import { CONNECT_JVM, CONVERTERS, type Tuning } from './settings.js';
+
+const POM = packageFile('bench/debezium/pom.xml');
+
+export function versionIn(pom: string, name: string) {
+  return new RegExp(`<${name}.version>(.*?)<`).exec(readFileSync(pom, 'utf8'))![1]!;
+}
+
+async function install(signal: AbortSignal) {
+  const { java } = await (await findKafka()).install({ log: createLogger('info'), signal });
+  const entry = `debezium-${createHash('sha256').update(readFileSync(POM)).digest('hex').slice(0, 12)}`;
+  const home = await cached(entry, async (dir) => {
+    if (!(await probe(['mvn', '--version'])))
+      throw new LandfallError('Fetching Debezium needs Maven (mvn). Install it, or pass --no-debezium.');
+    const goals = ['dependency:copy-dependencies', 'dependency:unpack', `-Dinto=${dir}`];
+    await run('Fetching Debezium', ['mvn', '--batch-mode', '--quiet', '--file', POM, ...goals], { signal });
+  });
+  return { java, jars: join(home, 'connect'), plugins: join(home, 'plugins') };
+}
+
+export type Worker = Awaited<ReturnType<typeof startWorker>>;
+
+async function startWorker(servers: Servers, signal: AbortSignal) {
+  const installed = await install(signal);
+  const dir = await mkdtemp(join(servers.dir, 'connect-'));
+  const url = `http://127.0.0.1:${await freePort()}`;
+  const properties = {
+    ...CONVERTERS,
+    'bootstrap.servers': servers.kafkaBrokers,
+    listeners: url,
+    'offset.storage.file.filename': join(dir, 'offsets'),
+    'plugin.path': installed.plugins,
+    'plugin.discovery': 'service_load',
+  };
+  const [file, logFile] = [join(dir, 'worker.properties'), join(dir, 'worker.log')];
+  await writeFile(
+    file,
+    Object.entries(properties).map((entry) => `${entry.join('=')}\n`),
+  );
+  const command = kafkaCommand(installed, CONNECT_JVM, 'org.apache.kafka.connect.cli.ConnectStandalone', [
+    file,
+  ]);
+  // It logs only warnings, so its REST interface tells when it is ready.
+  const { id } = await startServer({ name: 'Kafka Connect', command, logFile, readyText: '' }, signal);
+
+  async function ask(method: string, path: string, body?: unknown): Promise<any> {
+    const headers = { 'content-type': 'application/json' };
+    const response = await fetch(url + path, { method, headers, body: JSON.stringify(body) });
+    const text = await response.text();
+    if (!response.ok) throw new Error(`Kafka Connect refused ${method} ${path}: ${text}`);
+    return text ? JSON.parse(text) : undefined;
+  }
+  const healthy = () => ask('GET', '/health').catch(() => undefined);
+  await poll(signal, 'Kafka Connect', 200, healthy, 180_000).catch((error: Error) => {
+    throw new Error(`${error.message}\n${readFileSync(logFile, 'utf8').slice(-2000)}`);
+  });
+  const java = /version "(.*?)"/.exec((await probe([installed.java, '-version'])) ?? '')?.[1];
+  return { pid: id.pid, dir, java, ask, warm: false, stop: () => stopServer(id, 'SIGKILL') };
+}
+
+/** One JVM for each tuning, kept from round to round so that its compiled code is too. */
+export class Peers {
+  readonly #workers = new Map<Tuning, Worker>();
+  /** Set once one has run. */
+  description?: string;
+
+  constructor(
+    private readonly servers: Servers,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async worker(tuning: Tuning) {
+    const worker = this.#workers.get(tuning) ?? (await startWorker(this.servers, this.signal));
+    this.#workers.set(tuning, worker);
+    this.description =
+      `${versionIn(POM, 'debezium')} on Kafka Connect ${versionIn(POM, 'kafka')} standalone, Java ${worker.java} ` +
+      `(\`${CONNECT_JVM.join(' ')}\`), JSON converter, one partition, schema history in a file`;
+    return worker;
+  }
+
+  async stop() {
+    await Promise.all([...this.#workers.values()].map((worker) => worker.stop()));
+    this.#workers.clear();
+  }
+}

@@ -1,0 +1,48 @@
+// What MySQL can do when no row has to leave it.
+import { eachRound, type Bench, type Scenario } from '../support/bench.js';
+import { now, perSecond } from '../support/measure.js';
+import { show } from '../support/report.js';
+import { createSite } from '../support/site.js';
+import { PARENT_KEY, PRODUCT_KEY, RANKINGS } from '../support/workloads.js';
+
+// Every row is pending, so a scan beats any index.
+const PENDING = 't_category_rankings s USE INDEX ()';
+
+const INSERTS = `
+  INSERT INTO category_rankings (mall_id, mall_category_id, mall_category_name, crawl_created_at, unique_key)
+  SELECT mall_id, category_id, name, newest, ${PARENT_KEY}
+  FROM (SELECT mall_id, category_id, ANY_VALUE(category_name) AS name, MAX(crawl_created_at) AS newest
+        FROM ${PENDING} WHERE status = 0 GROUP BY mall_id, category_id) s;
+
+  INSERT INTO product_category_rankings (category_ranking_id, ranking, mall_product_id, product_name, price,
+    shop_name, image, product_url, shop_url, mall_id, unique_key, crawl_created_at)
+  SELECT c.id, ranking, product_id, title, ROUND(price, 2),
+    shop_name, image, product_url, shop_url, s.mall_id, ${PRODUCT_KEY}, s.crawl_created_at
+  FROM ${PENDING} STRAIGHT_JOIN category_rankings c FORCE INDEX (mall_category_id)
+    ON c.mall_category_id = s.category_id AND c.mall_id = s.mall_id
+  WHERE status = 0`;
+
+export async function timeLimit(bench: Bench, rows: number) {
+  await using site = await createSite(bench, RANKINGS, { kafka: false });
+  await site.fill(rows, { binlog: false });
+  await site.query("SET transaction_isolation = 'READ-COMMITTED'; START TRANSACTION");
+  const startedAt = now();
+  await site.query(INSERTS);
+  const insertedAt = now();
+  await site.query(`UPDATE ${PENDING} SET status = 1 WHERE status = 0; COMMIT`);
+  const endedAt = now();
+  await site.check();
+  return { rate: perSecond(rows, endedAt - startedAt), insertRate: perSecond(rows, insertedAt - startedAt) };
+}
+
+export const LIMIT: [string, string] = ['the limit', 'limit.rate'];
+
+export const limit: Scenario = {
+  name: 'limit',
+  run: eachRound(async (bench) => bench.record('limit', await timeLimit(bench, bench.options.rows))),
+  lines: ({ rows }) => [
+    { measure: `The limit, ${show(rows)} rankings`, figure: 'limit.rate', unit: 'rows/s' },
+  ],
+  method: () =>
+    "One READ COMMITTED transaction inside MySQL: `INSERT … SELECT` of the categories and of the products, with Landfall's keys, then one `UPDATE` of the marks.",
+};

@@ -1,0 +1,46 @@
+// Live rows while a snapshot publishes a backlog that the processors must also write.
+import { eachRound, type Scenario } from '../support/bench.js';
+import { cleanRowObserver, liveLoad } from '../support/live-load.js';
+import { poll } from '../support/measure.js';
+import type { Options } from '../support/options.js';
+import { show } from '../support/report.js';
+import { createSite } from '../support/site.js';
+import { RANKINGS } from '../support/workloads.js';
+import { STREAM } from './drain.js';
+import { warmUp } from './latency.js';
+
+const backlog = ({ rows }: Options) => Math.max(rows / 5, 4000);
+
+export const snapshot: Scenario = {
+  name: 'snapshot',
+  run: eachRound(async (bench) => {
+    await using site = await createSite(bench, RANKINGS);
+    const observe = cleanRowObserver(site);
+    const service = site.start(STREAM, 'snapshot');
+    await service.ready();
+    await warmUp(bench, site, observe);
+    await site.fill(backlog(bench.options), { binlog: false });
+
+    const command = site.start(['snapshot', RANKINGS.pipeline]);
+    await poll(bench.signal, 'the snapshot to begin', 20, async () => {
+      command.requireRunning();
+      return (await site.query('SELECT 1 FROM landfall_snapshots WHERE published > 0')).length > 0;
+    });
+    const figures = await liveLoad(bench, site, observe, command.running);
+    await command.finished();
+    await site.drained(service);
+    await service.stop();
+    await site.check();
+    bench.record('snapshot', figures);
+  }),
+  lines: () => [
+    {
+      measure: 'Live p99 during a snapshot',
+      figure: 'snapshot.p99',
+      unit: 'ms',
+      beside: ['without', 'latency.p99'],
+    },
+  ],
+  method: (options) =>
+    `The latency scenario's load, for as long as \`landfall snapshot\` takes to publish ${show(backlog(options))} pending rows that the binlog never showed.`,
+};

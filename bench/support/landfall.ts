@@ -1,0 +1,85 @@
+// The built `landfall` command, in a process of its own.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { packageFile } from '../../src/common/package-file.js';
+import { killGroupAfterExit, tail } from '../../src/stack/programs.js';
+import type { Bench } from './bench.js';
+import { now, peakMegabytes, poll } from './measure.js';
+
+export type Landfall = ReturnType<typeof startLandfall>;
+
+let started = 0;
+
+/** A process with a label is one that is measured: its CPU profile is named after the label. */
+export function startLandfall(
+  { options, signal }: Bench,
+  { env, dir }: { env: NodeJS.ProcessEnv; dir: string },
+  args: string[],
+  label?: string,
+) {
+  const profile =
+    options.profile && label
+      ? [
+          '--cpu-prof',
+          `--cpu-prof-dir=${options.profile}`,
+          `--cpu-prof-name=${label}-${++started}.cpuprofile`,
+        ]
+      : [];
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(LANDFALL|APIFY)_/.test(name));
+  const child = spawn(process.execPath, [...profile, packageFile('bin/landfall.js'), ...args], {
+    cwd: dir,
+    env: { ...Object.fromEntries(inherited), ...env },
+    detached: true,
+  });
+  const pid = child.pid!;
+  child.once('exit', killGroupAfterExit(pid));
+
+  let [stdout, stderr, peak] = ['', '', NaN];
+  const startedAt = now();
+  const loggedAt = new Map<string | undefined, number>();
+  child.stdout.setEncoding('utf8').on('data', (text: string) => (stdout += text));
+  createInterface(child.stderr).on('line', (line) => {
+    stderr += `${line}\n`;
+    const message = /"msg":"([^"]*)"/.exec(line)?.[1];
+    if (!loggedAt.has(message)) loggedAt.set(message, now());
+    // A retry or a gap would distort a figure unseen.
+    if (/"level":("warn"|"error"|[45]0)/.test(line))
+      console.error(`  landfall ${args[0]}: ${line.slice(0, 400)}`);
+  });
+  const peakMb = () => (peak = peakMegabytes(pid) || peak);
+  const watch = setInterval(peakMb, 100);
+  const exited = once(child, 'close').then(() => (clearInterval(watch), now()));
+  const running = () => child.exitCode === null && child.signalCode === null;
+  const failure = () =>
+    new Error(
+      `landfall ${args.join(' ')} ended with ${child.exitCode ?? child.signalCode}:\n${tail(stdout + stderr)}`,
+    );
+  const requireRunning = () => {
+    if (!running()) throw failure();
+  };
+
+  /** Waits for a command to succeed. */
+  async function finished() {
+    await poll(signal, `landfall ${args[0]}`, 50, () => !running());
+    const endedAt = await exited;
+    if (child.exitCode !== 0) throw failure();
+    return { stdout, endedAt, ms: endedAt - startedAt, peakMb: peak };
+  }
+
+  return {
+    pid,
+    running,
+    requireRunning,
+    peakMb,
+    finished,
+    /** Gives the time at which it began: a reader does so before the processors beside it are ready. */
+    async ready() {
+      const check = () => (requireRunning(), loggedAt.get('ready'));
+      const readyAt = await poll(signal, 'Landfall to be ready', 10, check, 120_000);
+      return loggedAt.get('reading the binlog') ?? readyAt;
+    },
+    stop: () => (child.kill('SIGTERM'), finished()),
+    kill: () => (child.kill('SIGKILL'), exited),
+  };
+}

@@ -1,0 +1,123 @@
+// One side's own database and topics, at Landfall's default settings.
+import assert from 'node:assert/strict';
+import { topicOf } from '../../src/topics/settings.js';
+import { createDeployment } from '../../test/support/deployment.js';
+import type { Bench } from './bench.js';
+import { startLandfall, type Landfall } from './landfall.js';
+import { now, perSecond, poll } from './measure.js';
+import { JOBS, type Workload } from './workloads.js';
+
+const CRAWLERS = 3;
+
+export type Site = Awaited<ReturnType<typeof createSite>>;
+
+export async function createSite(bench: Bench, workload: Workload, { kafka = true } = {}) {
+  const { servers, seed, signal, options } = bench;
+  const { table, mark, pending, transactionRows, cleanTables } = workload;
+  const deployment = await createDeployment(
+    { mysqlUrl: servers.mysqlUrl, kafkaBrokers: kafka ? servers.kafkaBrokers : undefined },
+    { env: { LANDFALL_PIPELINES: undefined, LANDFALL_KAFKA_PARTITIONS: undefined, ...options.set } },
+  );
+  const { name, connect } = deployment;
+  // Landfall's own pool puts a time limit on statements, which a checksum of millions of rows would pass.
+  const connection = await connect();
+  const query = async (sql: string) => (await connection.query<any[]>(sql))[0];
+  if (workload === JOBS) await query(`INSERT INTO locations SELECT * FROM ${seed}.locations`);
+
+  const processes: Landfall[] = [];
+  const start = (args: string[], label?: string) => {
+    processes.push(startLandfall(bench, deployment, args, label));
+    return processes.at(-1)!;
+  };
+  // From the end, since the index begins with the remains of rows that were just marked.
+  const anyPending = async () =>
+    (await query(`SELECT id FROM ${table} FORCE INDEX (${mark}) WHERE ${pending} ORDER BY id DESC LIMIT 1`))
+      .length > 0;
+  let filled = 0;
+
+  return {
+    name,
+    kafka: deployment.settings.kafka!,
+    topic: topicOf({ prefix: name }, { database: name, table }),
+    connect,
+    query,
+    start,
+
+    /** The statement that adds the next rows, and the id of the last. */
+    next(count: number, done?: boolean) {
+      return { sql: workload.copy(seed, filled, count, done), lastId: (filled += count) };
+    },
+
+    /** Adds rows to staging as crawlers do. Where no side reads them from the binlog, it can be spared. */
+    async fill(rows: number, { binlog = true, done = false } = {}) {
+      const end = filled + rows;
+      const crawl = async () => {
+        const crawler = await connect();
+        await crawler.query(`SET sql_log_bin = ${Number(binlog)}, transaction_isolation = 'READ-COMMITTED'`);
+        while (filled < end && !signal.aborted) {
+          const count = Math.min(transactionRows - (filled % transactionRows), end - filled);
+          await crawler.query(this.next(count, done).sql);
+        }
+        await crawler.end();
+      };
+      await Promise.all(Array.from({ length: CRAWLERS }, crawl));
+      signal.throwIfAborted();
+    },
+
+    /** Has a reader record its position, so that later rows come from the binlog and not from a snapshot. */
+    async checkpoint() {
+      const reader = start(['run', '--only', 'reader']);
+      await reader.ready();
+      await reader.stop();
+    },
+
+    /** Gives the time at which the last row was seen to be marked. */
+    async drained(...by: Landfall[]) {
+      await poll(signal, `${table} to drain`, 40, async () => {
+        for (const one of by) one.requireRunning();
+        return !(await anyPending());
+      });
+      return now();
+    },
+
+    /** Times a command that fills the empty clean tables, from its first commit to its end. */
+    async timeCommand(args: string[], label: string) {
+      const command = start(args, label);
+      const before = await poll(signal, 'the first clean rows', 20, async () => {
+        const running = command.running();
+        const [{ n }] = await query(`SELECT COUNT(*) AS n FROM ${cleanTables[0]}`);
+        if (n === 0 && !running) command.requireRunning();
+        return Number(n);
+      });
+      const firstAt = now();
+      const { endedAt, peakMb } = await command.finished();
+      assert(before < filled, `${label} was over too soon to be timed. Give more --rows.`);
+      return { rate: perSecond(filled - before, endedAt - firstAt), peakMb };
+    },
+
+    async emptyCleanTables() {
+      const truncate = cleanTables.map((clean) => `TRUNCATE ${clean};`).join('');
+      await query(`SET foreign_key_checks = 0; ${truncate} SET foreign_key_checks = 1`);
+    },
+
+    /** Every row is marked, and the clean tables (of another database, if named) hold just what they should. */
+    async check(database = name) {
+      assert(!(await anyPending()), 'Rows are still pending.');
+      const other = await connect(database);
+      for (const [index, { clean, expected }] of workload.checksums.entries()) {
+        const [[[found]], [wanted]] = await Promise.all([other.query<any[]>(clean), query(expected)]);
+        assert.deepEqual(found, wanted);
+        if (index === 0) assert.equal(found.n, filled);
+      }
+      await other.end();
+    },
+
+    async [Symbol.asyncDispose]() {
+      await Promise.all(processes.map((one) => one.kill()));
+      // Large tables take longer to drop than the deployment waits.
+      await query(`SET foreign_key_checks = 0; DROP TABLE ${[table, ...cleanTables].join()}`).catch(() => []);
+      await deployment[Symbol.asyncDispose]();
+      await servers.purgeBinlogs();
+    },
+  };
+}
