@@ -6,7 +6,7 @@ import { timeZone } from '../import/values/time-zone.js';
 import { withDeployment } from './context.js';
 import { printJson, Progress } from './output.js';
 
-interface Options extends Pick<ImportOptions, 'encoding' | 'timezone' | 'decimal' | 'dates' | 'update'> {
+interface Options extends Omit<ImportOptions, 'path' | 'signal' | 'onProgress'> {
   json?: boolean;
 }
 
@@ -35,6 +35,7 @@ export function addImportCommand(program: Command): void {
     .argument('<table>', 'scrape_cache, a t_* table or locations')
     .argument('<file>', "an Apify dataset export, rows in the table's shape, or a postcode list")
     .option('--update', 'replace known rows whose content changed, and sync them again')
+    .option('--allow-missing', 'load a file that lacks a column by which rows are told apart')
     .option('--timezone <zone>', 'of times that name no zone', zone, 'UTC')
     .addOption(new Option('--dates <order>', 'how to read 04/10/2026').choices(['day-first', 'month-first']))
     .addOption(new Option('--decimal <mark>', 'how to read 1.234').choices(['point', 'comma']))

@@ -30,6 +30,7 @@ export interface ImportOptions {
   decimal?: DecimalMark;
   dates?: DateOrder;
   update?: boolean;
+  allowMissing?: boolean;
   signal: AbortSignal;
   onProgress(progress: Progress): void;
 }
@@ -88,6 +89,13 @@ async function check(
   }
   for (const [index, { question, settled }] of conventions.entries()) {
     if (question && !settled) throw new BadFile(firstAsked[index]!, question);
+  }
+  // Probably a misnamed column or the wrong table, and clean rows are never retracted.
+  if (shaper.missing.length > 0 && shaper.unknown.size > 0 && !options.allowMissing) {
+    throw new LandfallError(
+      `it has no column for ${shaper.missing.join(', ')}, by which rows are told apart, and the table has none ` +
+        `for ${[...shaper.unknown].join(', ')}. Check the names and the table, or add --allow-missing.`,
+    );
   }
 }
 
@@ -181,8 +189,7 @@ export async function importFile(
     stopped,
     unknownColumns: [...shaper.unknown],
     ignoredColumns: [...shaper.ignored],
-    missingColumns:
-      shaper.used.size > 0 ? (destination.identity ?? []).filter((name) => !shaper.used.has(name)) : [],
+    missingColumns: shaper.missing,
     ...tally.findings(),
   };
 }

@@ -32,6 +32,11 @@ export class RowShaper {
     this.#readItem = target.itemFields && spelling.csv ? itemReader(target.itemFields, spelling) : undefined;
   }
 
+  /** The columns of the pipeline's identity that no row so far had. */
+  get missing(): string[] {
+    return this.used.size > 0 ? this.target.identity.filter((name) => !this.used.has(name)) : [];
+  }
+
   /** Throws BadRow. Columns that are left to their default are absent from the result. */
   shape(fields: Fields, warn: Warn): Row {
     const { itemFields, postcodes, mark } = this.target;

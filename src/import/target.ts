@@ -31,6 +31,7 @@ export interface Target {
   table: Table;
   postcodes: boolean;
   mark?: Mark;
+  identity: string[];
   uniqueKeys: string[][];
   /** Columns that tell rows apart, and so are never clipped. */
   whole: string[];
@@ -69,6 +70,7 @@ export async function describeTarget(db: Database, destination: Destination): Pr
   const table = await db.table(destination.database, destination.table);
   const postcodes = table.name === LOCATIONS;
   const mark = destination.mark ?? usualMark(table);
+  const identity = destination.identity ?? [];
   const uniqueKeys = await uniqueKeysOf(db, table);
   const ids = table.columns.map(({ name }) => name).filter((name) => /(^|_)id$|^zipcode$/.test(name));
   const ignores = (column: Column): boolean => isGenerated(column) || column.name === mark?.column;
@@ -90,8 +92,9 @@ export async function describeTarget(db: Database, destination: Destination): Pr
     table,
     postcodes,
     mark,
+    identity,
     uniqueKeys,
-    whole: [...uniqueKeys.flat(), ...(destination.identity ?? []), ...ids],
+    whole: [...uniqueKeys.flat(), ...identity, ...ids],
     itemFields: takesItems ? (destination.itemFields ?? { url: 'url', all: [] }) : undefined,
     // A header may end in a unit or a remark: Price (JPY).
     columnFor: (name) =>

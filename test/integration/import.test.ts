@@ -179,7 +179,12 @@ Product ID;Mall ID;Category-ID;Price (EUR);Crawl Created At;Notiz
 B;1;12;19,99 €;46142,5;
 4,90123E+12;1;12;5;30.04.2026;
 Summe;;;1.258,99;;`;
-    expect(await fresh('t_category_rankings', sheet, { timezone: 'Europe/Vienna' })).toMatchObject({
+    await expect(fresh('t_category_rankings', sheet)).rejects.toThrow(
+      /no column for ranking.* none for Notiz/,
+    );
+    expect(
+      await fresh('t_category_rankings', sheet, { timezone: 'Europe/Vienna', allowMissing: true }),
+    ).toMatchObject({
       unknownColumns: ['Notiz'],
       missingColumns: ['ranking'],
       warnings: [{ line: 2 }, { line: 8 }],
