@@ -11,9 +11,8 @@ export function moment(text: string): Date {
   const ago = readDuration(text);
   if (ago !== undefined) return new Date(Date.now() - ago);
   const [, day = '', time = '00:00', zone = 'Z'] =
-    /^(\S+?)(?:[T ](\d\d:\d\d[\d:.]*) ?(Z|[+-]\d\d:?\d\d)?)?$/i.exec(text.trim()) ?? [];
-  // 03/04/2026 could be March or April.
-  const date = day.includes('/') ? null : readDate(day);
+    /^([\d.-]+)(?:[T ](\d\d:\d\d[\d:.]*) ?(Z|[+-]\d\d:?\d\d)?)?$/i.exec(text.trim()) ?? [];
+  const date = readDate(day);
   const parsed = new Date(`${date}T${time}${zone.toUpperCase()}`);
   if (date !== null && !Number.isNaN(parsed.getTime())) return parsed;
   throw new InvalidArgumentError(

@@ -5,12 +5,13 @@ import { breaksKey, isConflict, isRefusal } from '../mysql/errors.js';
 import { compareIds } from '../mysql/rows.js';
 import type { Transaction } from '../mysql/session.js';
 import { revisits, type Applied, type Candidate, type Entry, type Mode } from './batch.js';
-import { copyEntry, itemOf, laterTwins, resolve } from './entries.js';
+import { copyEntry, itemOf, resolve } from './entries.js';
 import { addToOutbox } from './outbox.js';
 import type { Change, Item, Pipeline, Problem, Target } from './pipeline.js';
 import { BatchProblems } from './problems.js';
 import { markDone, TooManyBytes } from './staging.js';
 import { addToTallies } from './tallies.js';
+import { laterTwins } from './twins.js';
 
 function targetOf(db: Database, tx: Transaction, pipeline: Pipeline, mode: Mode): Target {
   return {

@@ -1,13 +1,12 @@
 import { messageOf } from '../common/errors.js';
 import { formatCount } from '../common/text.js';
 import type { Table } from '../mysql/catalog.js';
-import { compareIds, idOf, keyOf, type Id, type Row } from '../mysql/rows.js';
+import { idOf, keyOf, type Id, type Row } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
-import { ident, idList, list } from '../mysql/sql.js';
 import { revisits, type Candidate, type Entry, type Mode } from './batch.js';
-import { MAX_BATCH_ROWS, MAX_ROW_BYTES } from './limits.js';
+import { MAX_ROW_BYTES } from './limits.js';
 import { isPending, type Item, type Notes, type Pipeline, type Problem } from './pipeline.js';
-import { pendingCondition, readStaging, selectStaging } from './staging.js';
+import { readStaging } from './staging.js';
 
 function trimmedKey(pipeline: Pipeline, given: Row, columns: string[]): string {
   const row = pipeline.complete?.(given) ?? given;
@@ -74,41 +73,6 @@ export async function resolve(
     } else if (copy) earlier.push(copyEntry(candidate));
   }
   return [...earlier, ...[...live.values()].filter((entry) => entry.candidate)];
-}
-
-/** The done rows that share an identity with one of the entries, and come after it. */
-export async function laterTwins(
-  session: Session,
-  pipeline: Pipeline,
-  table: Table,
-  entries: Entry[],
-): Promise<Entry[]> {
-  if (entries.length === 0) return [];
-  // Ids may have been reused, so any row that is there outranks one that is gone.
-  const after = new Map<string, Id>();
-  for (const { id, row, state } of entries) after.set(identityOf(pipeline, row), state === 'gone' ? 0 : id);
-  const conditions = pipeline.identity.map((name) => {
-    const values = [...new Set(entries.map(({ row }) => row[name] ?? null))];
-    return `(${ident(name)} IN (${list(values)})${values.includes(null) ? ` OR ${ident(name)} IS NULL` : ''})`;
-  });
-  const lowest = [...after.values()].sort(compareIds)[0]!;
-  const near = await session.rows(
-    `SELECT id, ${pipeline.identity.map(ident).join()} FROM ${table.sql}
-     WHERE id > ${idList([lowest])} AND ${conditions.join(' AND ')} AND (${pendingCondition(pipeline.mark)}) IS NOT TRUE`,
-  );
-  const isLater = (row: Row): boolean => {
-    const id = after.get(identityOf(pipeline, row));
-    return id !== undefined && compareIds(idOf(row.id), id) > 0;
-  };
-  // The last ones are enough, since the later wins.
-  const ids = near
-    .filter(isLater)
-    .map((row) => idOf(row.id))
-    .sort(compareIds)
-    .slice(-MAX_BATCH_ROWS);
-  if (ids.length === 0) return [];
-  const twins = await selectStaging(session, table, `WHERE id IN (${idList(ids)}) ORDER BY id`, 1);
-  return twins.map((twin) => ({ ...twin, state: 'context' }));
 }
 
 class Rejection extends Error {

@@ -19,7 +19,7 @@ export interface Pipeline<T = unknown> {
   /** Rows that agree in these columns keep their order. They must be part of the identity. */
   partitionBy: string[];
   /** Fills in identity columns that the crawler may leave empty. Pure, and never throws. */
-  complete?(row: Row): Row;
+  complete?: (row: Row) => Row;
   /** Pure. An error that it throws parks the row. */
   transform(row: Row, notes: Notes): T;
   sink: Sink<T>;

@@ -55,7 +55,8 @@ async function findUnderOtherKeys(
   read: string[],
 ): Promise<(Stored | undefined)[]> {
   const [key, start] = [`t.${ident(column)}`, literal(prefix)];
-  const foreign = `(${key} < ${start} OR ${key} > CONCAT(${start}, _utf8mb4 X'F48FBFBF'))`;
+  const end = literal(prefix.slice(0, -1) + String.fromCharCode(prefix.charCodeAt(prefix.length - 1) + 1));
+  const foreign = `${key} < ${start} OR ${key} >= ${end}`;
   if ((await tx.rows(`SELECT 1 FROM ${table.sql} t WHERE ${foreign} LIMIT 1`)).length === 0) return [];
   const by = [link.column, ...natural];
   const probes = new Map<string, Row>();

@@ -1,0 +1,61 @@
+import type { Table } from '../mysql/catalog.js';
+import { compareIds, idOf, type Id, type Row } from '../mysql/rows.js';
+import type { Session } from '../mysql/session.js';
+import { ident, idList, list } from '../mysql/sql.js';
+import type { Entry } from './batch.js';
+import { identityOf } from './entries.js';
+import { MAX_BATCH_ROWS } from './limits.js';
+import type { Pipeline } from './pipeline.js';
+import { pendingCondition, selectStaging } from './staging.js';
+
+/** Conditions that find every twin by index, among some other rows. */
+function searches({ identity, mark, complete }: Pipeline, entries: Entry[]): string[] {
+  const rows = entries.map(({ row }) => complete?.(row) ?? row);
+  const byColumn = identity.map((name) => {
+    const values = [...new Set(rows.map((row) => row[name] ?? null))];
+    return `(${ident(name)} IN (${list(values)})${values.includes(null) && !complete ? ` OR ${ident(name)} IS NULL` : ''})`;
+  });
+  if (mark.done !== 'id') return [byColumn.join(' AND ')];
+  // A twin whose identity columns are empty still points at the same clean row.
+  return [
+    byColumn.join(' AND '),
+    `${ident(mark.column)} IN (${list(entries.map(({ item, row }) => item?.id ?? row[mark.column]))})`,
+  ];
+}
+
+/** The done rows that share an identity with one of the entries, and come after it. */
+export async function laterTwins(
+  session: Session,
+  pipeline: Pipeline,
+  table: Table,
+  entries: Entry[],
+): Promise<Entry[]> {
+  if (entries.length === 0) return [];
+  const after = new Map<string, Id>();
+  for (const { id, row, state } of entries) {
+    // Ids may have been reused, so any row that is there outranks one that is gone.
+    const [identity, rank] = [identityOf(pipeline, row), state === 'gone' ? 0 : id];
+    if (compareIds(rank, after.get(identity) ?? rank) <= 0) after.set(identity, rank);
+  }
+  const isLater = (row: Row): boolean => {
+    const id = after.get(identityOf(pipeline, row));
+    return id !== undefined && compareIds(idOf(row.id), id) > 0;
+  };
+
+  const lowest = [...after.values()].sort(compareIds)[0]!;
+  const select = `SELECT id, ${pipeline.identity.map(ident).join()} FROM ${table.sql}
+    WHERE id > ${idList([lowest])} AND (${pendingCondition(pipeline.mark)}) IS NOT TRUE`;
+  const near = await session.rows(
+    searches(pipeline, entries)
+      .map((search) => `${select} AND ${search}`)
+      .join(' UNION '),
+  );
+  const isIncomplete = (row: Row): boolean =>
+    pipeline.complete !== undefined && pipeline.identity.some((name) => !row[name]);
+  const ids = near.filter((row) => isLater(row) || isIncomplete(row)).map((row) => idOf(row.id));
+  if (ids.length === 0) return [];
+  // The last ones are enough, since the later wins.
+  const last = idList(ids.sort(compareIds).slice(-MAX_BATCH_ROWS));
+  const twins = await selectStaging(session, table, `WHERE id IN (${last}) ORDER BY id`, 1);
+  return twins.filter(({ row }) => isLater(row)).map((twin) => ({ ...twin, state: 'context' }));
+}
