@@ -2,6 +2,8 @@ import type { Notice, Status } from './status.js';
 import { counted, formatSeconds, helpFor } from './words.js';
 
 const DAY_SECONDS = 86_400;
+/** A daily crawl may run a little late. */
+const SILENT_SECONDS = 26 * 3600;
 
 const INCIDENTS: Record<string, string> = {
   'binlog-gap': 'A gap in the binlog was found',
@@ -35,7 +37,7 @@ export function noticesOf({ pipelines, incidents }: Pick<Status, 'pipelines' | '
         `The last sweep rescued ${rescued} that the stream had not synced.`,
       );
     }
-    if (lastWriteSeconds !== null && lastWriteSeconds > DAY_SECONDS)
+    if (lastWriteSeconds !== null && lastWriteSeconds > SILENT_SECONDS)
       add(name, 'crawler-silent', `The crawler last wrote ${formatSeconds(lastWriteSeconds)} ago.`);
     if (rows && pending === null && verdict !== 'unknown') {
       const message =

@@ -1,0 +1,257 @@
+# promtool test rules alerts.test.yml
+# Each case gives one sample a minute, and names every alert that fires after twenty.
+rule_files: [alerts.yml]
+tests:
+  - name: a healthy deployment
+    interval: 1m
+    input_series:
+      - &up { series: 'up{job="landfall"}', values: 1x20 }
+      - series: landfall_mysql_up{job="landfall"}
+        values: 1x20
+      - series: landfall_kafka_up{job="landfall"}
+        values: 1x20
+      - series: landfall_reader_up{job="landfall"}
+        values: 1x20
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="ok"}
+        values: 1x20
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="stopped"}
+        values: 0x20
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="falling-behind"}
+        values: 0x20
+      - series: landfall_parked_rows{job="landfall", pipeline="jobs"}
+        values: 0x20
+      - series: landfall_rows_total{job="landfall", pipeline="jobs", path="reconciler", outcome="synced"}
+        values: 7x20
+      - series: landfall_last_write_age_seconds{job="landfall", pipeline="jobs"}
+        values: 86400+60x20
+      - series: landfall_last_incident_age_seconds{job="landfall", pipeline="reader", cause="binlog-gap"}
+        values: 3600+60x20
+      - series: landfall_stage_failing{job="landfall", stage="scrape-full"}
+        values: 0x20
+    promql_expr_test:
+      - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
+  - name: a scrape that fails
+    interval: 1m
+    input_series:
+      - series: up{job="landfall"}
+        values: 0x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallDown"}', value: 1 }]
+
+  - name: no scrape at all
+    interval: 1m
+    input_series: []
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallDown"}', value: 1 }]
+
+  - name: MySQL refuses
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_mysql_up{job="landfall"}
+        values: 0x20
+      - series: landfall_kafka_up{job="landfall"}
+        values: 1x20
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="unknown"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallMysqlDown"}', value: 1 }]
+
+  - name: Kafka is down, and the reader with it
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_kafka_up{job="landfall"}
+        values: 0x20
+      - series: landfall_reader_up{job="landfall"}
+        values: 0x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallKafkaDown"}', value: 1 }]
+
+  - name: the reader is down
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_kafka_up{job="landfall"}
+        values: 1x20
+      - series: landfall_reader_up{job="landfall"}
+        values: 0x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallReaderDown"}', value: 1 }]
+
+  - name: two instances see no processor
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="stopped", instance="a"}
+        values: 1x20
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="stopped", instance="b"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallProcessorsStopped"}', value: 1 }]
+
+  - name: processors restart
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="stopped"}
+        values: 0x19 1
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
+
+  - name: processors commit nothing
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="stalled"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallProcessorsStalled"}', value: 1 }]
+
+  - name: a staging table is missing
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_mysql_up{job="landfall"}
+        values: 1x20
+      - series: landfall_kafka_up{job="landfall"}
+        values: 1x20
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="unknown"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallProcessorsStalled"}', value: 1 }]
+
+  - name: the lag grows, with a dip
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="falling-behind"}
+        values: 1x17 0 1 1
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallFallingBehind"}', value: 1 }]
+
+  - name: a long burst is nearly drained
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="ok"}
+        values: 1x20
+      - series: landfall_oldest_pending_age_seconds{job="landfall", pipeline="jobs"}
+        values: 1000+30x20
+      - series: landfall_catch_up_seconds{job="landfall", pipeline="jobs"}
+        values: 800-30x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
+
+  - name: a row stays pending
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_oldest_pending_age_seconds{job="landfall", pipeline="jobs"}
+        values: 600+60x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallRowsPendingTooLong"}', value: 1 }]
+
+  - name: nothing sweeps up what the stream missed
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="unswept"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallRowsPendingTooLong"}', value: 1 }]
+
+  - name: rows are parked
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_parked_rows{job="landfall", pipeline="jobs"}
+        values: 3x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallRowsParked"}', value: 1 }]
+
+  - name: a sweep rescues its first rows
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_rows_total{job="landfall", pipeline="jobs", path="reconciler", outcome="synced"}
+        values: 0x10 4x9
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallReconcilerRescuesRows"}', value: 1 }]
+
+  - name: the crawler misses a day
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_last_write_age_seconds{job="landfall", pipeline="jobs"}
+        values: 93600+60x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallCrawlerSilent"}', value: 1 }]
+
+  - name: the binlog had a gap
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_last_incident_age_seconds{job="landfall", pipeline="reader", cause="binlog-gap"}
+        values: 0+60x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallBinlogGap"}', value: 1 }]
+
+  - name: events were lost
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_last_incident_age_seconds{job="landfall", pipeline="jobs", cause="events-lost"}
+        values: 0+60x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallEventsLost"}', value: 1 }]
+
+  - name: a stage failed
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_stage_failing{job="landfall", stage="scrape-full"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallStageFailing"}', value: 1 }]
