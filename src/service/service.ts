@@ -7,7 +7,8 @@ import { createMonitor } from '../monitor/monitor.js';
 import { runProcessor, type ProcessorOptions } from '../processors/processor.js';
 import { runReconciler } from '../reconciler/reconciler.js';
 import { kafkaOf } from '../settings/settings.js';
-import type { Deployment } from './deployment.js';
+import { stageScheduler } from '../stages/scheduler.js';
+import { stagesOf, type Deployment } from './deployment.js';
 
 export const PART_NAMES = ['reader', 'processors', 'reconciler', 'monitor', 'stages'] as const;
 export type PartName = (typeof PART_NAMES)[number];
@@ -81,6 +82,7 @@ export async function runService(
       parts.push((alive) => runReconciler({ db, pipeline, log: logOf('reconciler') }, alive));
     }
   }
+  if (only.includes('stages')) parts.push(stageScheduler(stagesOf(deployment)));
 
   const work: Part = async (alive) => {
     await persevere(() => preflight(deployment, only), log, alive);

@@ -6,6 +6,7 @@ import { messageOf, UsageError } from '../common/errors.js';
 import type { PipelineDefinition } from '../pipeline/define.js';
 import { JOB_FIELDS, type JobFields } from '../processors/jobs.js';
 import type { RankingKeys } from '../processors/rankings.js';
+import type { StagesConfig } from '../stages/settings.js';
 
 export const CONFIG_FILE = 'landfall.config.js';
 
@@ -14,6 +15,7 @@ export interface Config {
   pipelines?: PipelineDefinition[];
   jobs?: { fields?: JobFields };
   rankings?: { keys?: RankingKeys };
+  stages?: StagesConfig;
 }
 
 const aFunction = z.custom((value) => typeof value === 'function', 'must be a function');
@@ -55,6 +57,8 @@ export const configShape = z.strictObject({
       keys: z.partialRecord(z.enum(['category', 'categoryProduct', 'searchProduct']), aFunction).optional(),
     })
     .optional(),
+  // Checked with the stages' variables, which fill it in.
+  stages: z.looseObject({}, 'must be an object').optional(),
 });
 
 /** The config file in the working directory, or the one that `LANDFALL_CONFIG` names. Unchecked. */

@@ -6,6 +6,7 @@ import type { MysqlSettings } from '../mysql/connection.js';
 import { withDefaults } from '../pipeline/define.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { builtInPipelines } from '../processors/built-in.js';
+import { fieldMaps, parseStageSettings, stageVariables, type StageSettings } from '../stages/settings.js';
 import type { KafkaSettings } from '../topics/settings.js';
 import { CONFIG_FILE, configShape, type Config } from './config.js';
 import { GROUPS, ownVariables, variables, type Environment } from './environment.js';
@@ -22,6 +23,7 @@ export interface Settings {
   jobsDatabase: string;
   rankingsDatabase: string;
   http: { host: string; port: number; token?: string };
+  stages: StageSettings;
   logLevel: LogLevel;
   config: Config;
 }
@@ -37,6 +39,7 @@ function definedPipelines(
   own: string,
   jobsDatabase: string,
   rankingsDatabase: string,
+  stages: StageSettings | undefined,
 ): Pipeline[] {
   return [
     ...builtInPipelines({
@@ -44,6 +47,7 @@ function definedPipelines(
       rankingsDatabase,
       jobFields: config.jobs?.fields,
       rankingKeys: config.rankings?.keys,
+      ...(stages && fieldMaps(stages)),
     }),
     ...(config.pipelines ?? []).map((definition) => withDefaults(definition, own)),
   ];
@@ -79,7 +83,14 @@ export function parseSettings(
   const own = parsed.data?.LANDFALL_MYSQL_URL.database ?? '';
   const jobsDatabase = given.LANDFALL_JOBS_DATABASE ?? own;
   const rankingsDatabase = given.LANDFALL_RANKINGS_DATABASE ?? own;
-  const defined = definedPipelines(checked.success ? config : {}, own, jobsDatabase, rankingsDatabase);
+  const { stages, mistakes: stageMistakes } = parseStageSettings(given, config.stages, CONFIG_FILE);
+  const defined = definedPipelines(
+    checked.success ? config : {},
+    own,
+    jobsDatabase,
+    rankingsDatabase,
+    stages,
+  );
   const chosen = commaList
     .parse(given.LANDFALL_PIPELINES?.toLowerCase() ?? '')
     .filter((name) => name !== 'all');
@@ -91,9 +102,10 @@ export function parseSettings(
       (group) => `${group.join(' and ')} must be set together`,
     ),
     ...mistakesIn(checked.error, `${CONFIG_FILE}: `),
+    ...stageMistakes,
     ...(checked.success ? pipelineMistakes(defined, chosen) : []),
   ];
-  if (!parsed.success || mistakes.length > 0) {
+  if (!parsed.success || !stages || mistakes.length > 0) {
     throw new UsageError(
       `Correct these settings, in the environment or in .env:\n  ${mistakes.join('\n  ')}`,
     );
@@ -132,6 +144,7 @@ export function parseSettings(
     jobsDatabase,
     rankingsDatabase,
     http: { host: env.LANDFALL_HTTP_HOST, port: env.LANDFALL_HTTP_PORT, token: env.LANDFALL_HTTP_TOKEN },
+    stages,
     logLevel: env.LANDFALL_LOG_LEVEL,
     config,
   };
@@ -145,6 +158,7 @@ export function kafkaOf({ kafka }: Settings): KafkaSettings {
 /** Variables that look like Landfall's but mean nothing to it. They are probably mistyped. */
 export function unknownVariables(environment: Environment): string[] {
   return Object.keys(ownVariables(environment)).filter(
-    (name) => !(name in variables.shape) && !/^LANDFALL_(STACK|TEST)_/.test(name),
+    (name) =>
+      !(name in variables.shape) && !(name in stageVariables.shape) && !/^LANDFALL_(STACK|TEST)_/.test(name),
   );
 }

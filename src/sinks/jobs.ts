@@ -1,9 +1,11 @@
 import type { Table } from '../mysql/catalog.js';
-import { compareIds, type Id, type Row } from '../mysql/rows.js';
+import { ER, hasErrno } from '../mysql/errors.js';
+import { compareIds, type Id, type Row, type Value } from '../mysql/rows.js';
+import { list } from '../mysql/sql.js';
 import type { Sink, Target } from '../pipeline/pipeline.js';
 import { fit } from './fit.js';
 import { locate, type Whereabouts } from './locations.js';
-import { keepKnown, upsert, type Upsert } from './upsert.js';
+import { keepKnown, upsert, type Landing, type Upsert } from './upsert.js';
 
 export interface Listing {
   /** Columns of `jobs`, with `url` among them. */
@@ -13,11 +15,34 @@ export interface Listing {
 }
 
 /** Both a listing and a detail page give these, and the detail page's value wins. */
-const FROM_DETAILS = ['education', 'original_salary'];
+export const FROM_DETAILS = ['education', 'original_salary'];
+export const DETAIL_SOURCES = 'job_detail_sources';
 
-function mergeListing(current: Row, incoming: Row): Row {
+/** What the details pipeline has recorded of the jobs where a listing would replace such a value, by url. */
+async function detailSources(target: Target, landings: Landing[]): Promise<Map<Value | undefined, Row>> {
+  const contested = landings.filter(
+    ({ stored: [job], writes }) =>
+      job &&
+      writes.some(({ values }) => FROM_DETAILS.some((name) => values[name] && values[name] !== job[name])),
+  );
+  if (contested.length === 0) return new Map();
+  const table = await target.table(DETAIL_SOURCES).catch((error: unknown) => {
+    if (!hasErrno(error, ER.NO_SUCH_TABLE)) throw error;
+  });
+  // The details pipeline is off.
+  if (!table) return new Map();
+  const urls = list(contested.map(({ stored }) => stored[0]!.url));
+  const rows = await target.tx.rows(`SELECT * FROM ${table.sql} WHERE url IN (${urls})`);
+  return new Map(rows.map((row) => [row.url, row]));
+}
+
+function mergeListing(current: Row, incoming: Row, sources: Row | undefined): Row {
   const merged = keepKnown(current, incoming);
-  if (current.order_number) for (const name of FROM_DETAILS) merged[name] = current[name] || merged[name]!;
+  // Of a job that another program enriched, any value may be its detail page's.
+  const unrecorded = current.order_number && (!sources || sources.enriched_before);
+  for (const name of FROM_DETAILS) {
+    if (unrecorded || sources?.[name]) merged[name] = current[name] || merged[name]!;
+  }
   return merged;
 }
 
@@ -70,10 +95,13 @@ export const jobsSink: Sink<Listing> = {
     // A company has no id only when nothing is written. Zero then shows as a difference.
     employed.forEach(({ values }, index) => (values.company_id = landings[index]!.id ?? 0));
 
-    await upsert(
-      target,
-      { ...jobsUpsert(target, jobs), merge: mergeListing, read: ['order_number'] },
-      listings,
-    );
+    let sources = new Map<Value | undefined, Row>();
+    const spec: Upsert = {
+      ...jobsUpsert(target, jobs),
+      read: ['order_number'],
+      beforeMerge: async (found) => void (sources = await detailSources(target, found)),
+      merge: (current, incoming) => mergeListing(current, incoming, sources.get(current.url)),
+    };
+    await upsert(target, spec, listings);
   },
 };

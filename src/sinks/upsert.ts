@@ -21,6 +21,8 @@ export interface Upsert {
   own?: boolean;
   /** Gives the values that follow from the current ones and a write. By default the write replaces them. */
   merge?(current: Row, incoming: Row, item: Item): Row;
+  /** Lets `merge` depend on other tables: called once the stored rows are found and locked. */
+  beforeMerge?(landings: Landing[]): Promise<void>;
   /** Stored columns that `merge` reads but no write sets. */
   read?: string[];
   /** Columns that are written only with a new row. */
@@ -142,6 +144,7 @@ export async function upsert(target: Target, spec: Upsert, writes: Write[]): Pro
   const forNull: Cells = Object.fromEntries(columns.map((name) => [name, valueForNull(table, name)]));
   for (const { values } of writes) for (const name of key) values[name] ??= forNull[name] ?? null;
   const landings = await locate(target, spec, writes, owned);
+  await spec.beforeMerge?.(landings);
 
   const now = mysqlTime(new Date()).slice(0, 19);
   const added: [Landing, Cells][] = [];

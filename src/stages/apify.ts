@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { ApifyApiError, ApifyClient, type ActorRun } from 'apify-client';
+import type { ActorRun, ApifyApiError, ApifyClient } from 'apify-client';
 import pRetry from 'p-retry';
 import { LandfallError, messageOf } from '../common/errors.js';
 import { printable } from '../common/text.js';
@@ -24,7 +24,14 @@ export interface RemoteRun {
 }
 
 /** Apify answered, and said no. Unlike a lost reply, this proves that the request had no effect. */
-export class ApifyRefusal extends LandfallError {}
+export class ApifyRefusal extends LandfallError {
+  constructor(
+    message: string,
+    readonly status: number,
+  ) {
+    super(message);
+  }
+}
 
 const ENDINGS = ['SUCCEEDED', 'FAILED', 'TIMED-OUT', 'ABORTED'];
 const REQUEST_TIMEOUT_SECS = 30;
@@ -37,8 +44,7 @@ const ADVICE: Record<number, string> = {
   404: "Check the actor's id.",
 };
 
-const statusOf = (error: unknown): number | undefined =>
-  error instanceof ApifyApiError ? error.statusCode : undefined;
+const statusOf = (error: unknown): number | undefined => (error as Partial<ApifyApiError>).statusCode;
 const isRefusal = (status: number | undefined): boolean =>
   status !== undefined && status >= 400 && status < 500 && status !== 408;
 
@@ -48,10 +54,16 @@ export class Apify {
   readonly #access: ApifyAccess;
   readonly #signal: AbortSignal;
 
-  constructor(access: ApifyAccess, signal: AbortSignal) {
+  private constructor(client: ApifyClient, access: ApifyAccess, signal: AbortSignal) {
+    this.#client = client;
     this.#access = access;
     this.#signal = signal;
-    this.#client = new ApifyClient({
+  }
+
+  static async connect(access: ApifyAccess, signal: AbortSignal): Promise<Apify> {
+    // Loaded here, so that commands which never call Apify do not wait for it.
+    const { ApifyClient } = await import('apify-client');
+    const client = new ApifyClient({
       token: access.token,
       baseUrl: access.url,
       // The client would repeat the POST that starts a run, and each repeat is paid for.
@@ -59,6 +71,7 @@ export class Apify {
       timeoutSecs: REQUEST_TIMEOUT_SECS,
       requestInterceptors: [(request) => Object.assign(request, { signal })],
     });
+    return new Apify(client, access, signal);
   }
 
   /** Repeated only after a 429, which starts nothing. Any error but a refusal leaves the outcome in doubt. */
@@ -127,11 +140,13 @@ export class Apify {
         shouldRetry: ({ error }) => repeatable(statusOf(error)),
       });
     } catch (error) {
+      this.#signal.throwIfAborted();
       const status = statusOf(error);
       const cause = this.#safe(messageOf(error)).replace(/\.$/, '');
       if (!isRefusal(status)) throw new LandfallError(`Could not ${what} on Apify: ${cause}.`);
       throw new ApifyRefusal(
         `Apify refused to ${what} (${status}): ${cause}. ${ADVICE[status ?? 0] ?? 'Try again later.'}`,
+        status!,
       );
     }
   }

@@ -1,0 +1,34 @@
+import { Option, type Command } from 'commander';
+import { listParked } from '../stages/subjects.js';
+import { withDeployment } from './context.js';
+import { formatTable, printJson } from './output.js';
+import { DRY_RUN, stageAction, type StageFlags } from './stage-action.js';
+
+function printParked(json?: boolean): Promise<void> {
+  return withDeployment({}, async ({ db }) => {
+    const parked = await listParked(db, 'enrich-details');
+    if (json) return printJson({ parked });
+    const rows = parked.map(({ subject, tries, parkedAt }) => [subject, tries, parkedAt]);
+    console.log(rows.length > 0 ? formatTable(['url', 'tries', 'parked at'], rows) : 'No listing is parked.');
+  });
+}
+
+export function addEnrichCommand(program: Command): void {
+  const enrich = program.command('enrich').description('add details to jobs and companies through Apify');
+  enrich
+    .command('details')
+    .description('fetch the detail pages of jobs that have no order number')
+    .option('--list-parked', 'list the dead listings that are no longer tried; starts no run')
+    .addOption(new Option('--retry-parked', 'try those again').conflicts(['dryRun', 'listParked']))
+    .option('--dry-run', DRY_RUN)
+    .option('--json', 'print JSON')
+    .action((flags: StageFlags & { listParked?: boolean }) =>
+      flags.listParked ? printParked(flags.json) : stageAction('enrich-details', flags),
+    );
+  enrich
+    .command('info')
+    .description('fetch LinkedIn data and firmographics of companies, and store the salary benchmarks')
+    .option('--dry-run', DRY_RUN)
+    .option('--json', 'print JSON')
+    .action((flags: StageFlags) => stageAction('enrich-info', flags));
+}

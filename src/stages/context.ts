@@ -1,0 +1,21 @@
+import type { Logger } from '../common/log.js';
+import type { Database } from '../mysql/database.js';
+import type { Apify } from './apify.js';
+import type { StageSettings } from './settings.js';
+
+/** What the stages use of a deployment. */
+export interface Stages {
+  db: Database;
+  log: Logger;
+  settings: StageSettings;
+  jobsDatabase: string;
+  /** The path of the url in a listing. */
+  urlField: string;
+}
+
+/** One stage at work, under its lock. */
+export interface Turn extends Stages {
+  apify: Apify;
+  pollMs: number;
+  signal: AbortSignal;
+}
