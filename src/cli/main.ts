@@ -10,8 +10,10 @@ const { version, description } = JSON.parse(readFileSync(packageFile('package.js
 >;
 const program = new Command('landfall').description(description!).version(version!).exitOverride();
 
-// Each file here that exports an add…Command function is a command. None needs to be listed.
-for (const file of readdirSync(import.meta.dirname).filter((name) => /(?<!^main|\.d)\.[jt]s$/.test(name))) {
+// Loading a command loads its libraries, so only the one that was asked for is loaded.
+const files = readdirSync(import.meta.dirname).filter((name) => /(?<!^main|\.d)\.[jt]s$/.test(name));
+const asked = files.filter((name) => name === `${process.argv[2]}.js`);
+for (const file of asked.length > 0 ? asked : files) {
   const exported = (await import(`./${file}`)) as Record<string, (program: Command) => void>;
   for (const [name, add] of Object.entries(exported)) if (/^add\w+Command$/.test(name)) add(program);
 }

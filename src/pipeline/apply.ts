@@ -116,8 +116,15 @@ async function applyOnce(
     refusal,
   );
   if (target.writes === 'all' && !mode.settle) {
-    // A row that came late has just overwritten the values of a later one.
-    await write(pipeline, await twinsOf(active.filter(({ item }) => item!.outcome === 'changed')), target);
+    // A row that came late may just have overwritten the values of a later one.
+    const changed = active.filter(({ item }) => item!.outcome === 'changed');
+    const twins = await twinsOf(changed);
+    if (twins.length > 0)
+      await write(
+        pipeline,
+        inStagingOrder(changed, twins).map((entry) => ({ ...entry })),
+        target,
+      );
   }
   if (target.writes === 'none') return { ...result, entries };
   return { ...result, ...(await bookkeep(tx, pipeline, table, problems, entries, mode)), entries };

@@ -52,7 +52,7 @@ const generated = {
   t_sq_rankings: many(300, (n) => searchRow(n, n % 100 === 0 ? { product_id: null } : {})),
 };
 
-describe.concurrent('replay', () => {
+describe('replay', () => {
   for (const source of ['generated', 'real']) {
     it.skipIf(source === 'real' && !hasRealData)(
       `rebuilds the tables of ${source} rows, in place and from the topics alone`,
@@ -286,7 +286,7 @@ describe.concurrent('replay', () => {
   });
 });
 
-describe.concurrent('verify', () => {
+describe('verify', () => {
   it('reports exactly one deleted row and one edited price, and mends them without Kafka', async () => {
     await using t = await deploy({ kafka: false });
     await t.insert(
@@ -341,7 +341,7 @@ describe.concurrent('verify', () => {
   });
 });
 
-describe.concurrent('trace and tail', () => {
+describe('trace and tail', () => {
   it("show a row's way, a parked row's cause, and decoded events", async () => {
     await using t = await deploy();
     await stream(t, () => t.insert('t_sq_rankings', [searchRow(1), searchRow(2, { product_id: null })]));

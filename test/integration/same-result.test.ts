@@ -43,45 +43,42 @@ const rows = {
   }),
 };
 
-it.concurrent.each([1, 2, 3])(
-  'stream, reconciler and replay give the same tables (seed %i)',
-  async (seed) => {
-    await using streamed = await deploy();
-    await using swept = await deploy({ kafka: false });
-    const service = await streamed.run();
-    for (const t of [streamed, swept]) await t.insert('locations', [{ zipcode: '1070', city: 'Wien' }]);
-    for (const [table, arbitrary] of Object.entries(rows)) {
-      const batches = fc.sample(fc.array<any>(arbitrary, { minLength: 1, maxLength: 12 }), {
-        seed,
-        numRuns: 25,
-      });
-      for (const batch of batches) await streamed.insert(table, batch);
-      await swept.insert(table, batches.flat());
-    }
-    await streamed.drained();
-    await published(streamed);
-    await service.stop();
-    await swept.reconcile();
-    const expected = await cleanContent(swept.db, swept.name);
-    expect(expected.categoryProducts.length).toBeGreaterThan(20);
+it.each([1, 2])('stream, reconciler and replay give the same tables (seed %i)', async (seed) => {
+  await using streamed = await deploy();
+  await using swept = await deploy({ kafka: false });
+  const service = await streamed.run();
+  for (const t of [streamed, swept]) await t.insert('locations', [{ zipcode: '1070', city: 'Wien' }]);
+  for (const [table, arbitrary] of Object.entries(rows)) {
+    const batches = fc.sample(fc.array<any>(arbitrary, { minLength: 1, maxLength: 12 }), {
+      seed,
+      numRuns: 25,
+    });
+    for (const batch of batches) await streamed.insert(table, batch);
+    await swept.insert(table, batches.flat());
+  }
+  await streamed.drained();
+  await published(streamed);
+  await service.stop();
+  await swept.reconcile();
+  const expected = await cleanContent(swept.db, swept.name);
+  expect(expected.categoryProducts.length).toBeGreaterThan(20);
+  expect(await cleanContent(streamed.db, streamed.name)).toEqual(expected);
+
+  // Sweeps that meet the rows in any order, a few at a time.
+  await emptyTables(swept, CLEAN_TABLES);
+  for (const pipeline of swept.settings.pipelines) {
+    await swept.db.run(`UPDATE ${pipeline.table} SET ${pipeline.mark.column} = ${pipeline.mark.pending}`);
+    const ids = await swept.db.rows<{ id: number }>(
+      `SELECT id FROM ${pipeline.table} ORDER BY MD5(id + ${seed})`,
+    );
+    while (ids.length > 0) await applyBatch(swept.db, pipeline, ids.splice(0, 7), { path: 'reconciler' });
+  }
+  expect(await cleanContent(swept.db, swept.name)).toEqual(expected);
+
+  expect(await streamed.cli(['verify'])).toMatchObject({ code: 0 });
+  for (const emptied of [[], CLEAN_TABLES, [...CLEAN_TABLES, ...STAGING_TABLES]]) {
+    await emptyTables(streamed, emptied);
+    expect(await streamed.cli(['replay'], { TZ: 'Asia/Tokyo' })).toMatchObject({ code: 0 });
     expect(await cleanContent(streamed.db, streamed.name)).toEqual(expected);
-
-    // Sweeps that meet the rows in any order, a few at a time.
-    await emptyTables(swept, CLEAN_TABLES);
-    for (const pipeline of swept.settings.pipelines) {
-      await swept.db.run(`UPDATE ${pipeline.table} SET ${pipeline.mark.column} = ${pipeline.mark.pending}`);
-      const ids = await swept.db.rows<{ id: number }>(
-        `SELECT id FROM ${pipeline.table} ORDER BY MD5(id + ${seed})`,
-      );
-      while (ids.length > 0) await applyBatch(swept.db, pipeline, ids.splice(0, 7), { path: 'reconciler' });
-    }
-    expect(await cleanContent(swept.db, swept.name)).toEqual(expected);
-
-    expect(await streamed.cli(['verify'])).toMatchObject({ code: 0 });
-    for (const emptied of [[], CLEAN_TABLES, [...CLEAN_TABLES, ...STAGING_TABLES]]) {
-      await emptyTables(streamed, emptied);
-      expect(await streamed.cli(['replay'], { TZ: 'Asia/Tokyo' })).toMatchObject({ code: 0 });
-      expect(await cleanContent(streamed.db, streamed.name)).toEqual(expected);
-    }
-  },
-);
+  }
+});

@@ -1,0 +1,100 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { InvalidArgumentError, type Command } from 'commander';
+import getPort from 'get-port';
+import { createLogger } from '../common/log.js';
+import { formatCount } from '../common/text.js';
+import { FEEDS } from '../demo/crawler.js';
+import { runDemo, type Delay } from '../demo/demo.js';
+import { Database } from '../mysql/database.js';
+import { migrate } from '../service/migrate.js';
+import { readDuration } from '../settings/fields.js';
+import { parseSettings } from '../settings/settings.js';
+import { startStack, type Stack } from '../stack/index.js';
+import { interruptible } from './context.js';
+import { formatTable, printJson } from './output.js';
+
+interface Options {
+  for?: number;
+  json?: boolean;
+}
+
+function duration(text: string): number {
+  const ms = readDuration(text);
+  if (ms !== undefined && ms < 2 ** 31) return ms;
+  throw new InvalidArgumentError('Give a duration with a unit, such as 20s or 5m.');
+}
+
+const showDelay = ({ medianMs, p99Ms }: Delay): string =>
+  `median ${medianMs.toFixed(0)} ms, p99 ${p99Ms.toFixed(0)} ms`;
+
+async function show(stack: Stack, { for: forMs, json }: Options, signal: AbortSignal): Promise<void> {
+  // The user's own settings stay out of it, so that sample rows can never reach real tables.
+  const settings = parseSettings({
+    LANDFALL_MYSQL_URL: stack.mysqlUrl,
+    LANDFALL_KAFKA_BROKERS: stack.kafkaBrokers,
+    LANDFALL_PIPELINES: FEEDS.map(({ pipeline }) => pipeline).join(),
+    LANDFALL_HTTP_PORT: String(
+      await getPort({ port: Number(process.env.LANDFALL_HTTP_PORT) || 9464, host: '127.0.0.1' }),
+    ),
+  });
+  await migrate(settings);
+  const say = json ? console.error : console.log;
+  const db = new Database(settings.mysql);
+  const summary = await runDemo(
+    { settings, db, log: createLogger('error') },
+    {
+      forMs,
+      onDashboard: (url) =>
+        say(`\nDashboard: ${url}\nA sample crawler is writing to staging. Ctrl-C stops everything.\n`),
+      onSecond(landed, delay) {
+        const counts = [...landed].map(([name, rows]) =>
+          `${name} +${formatCount(rows)}`.padEnd(name.length + 6),
+        );
+        say(`${counts.join(' ')} ${delay ? `commit to clean row: ${showDelay(delay)}` : ''}`);
+      },
+    },
+    signal,
+  ).finally(() => db.close());
+
+  const ok = summary.tables.every(({ missing }) => missing === 0);
+  if (!ok) process.exitCode = 1;
+  if (json) return printJson({ ok, ...summary });
+  const rows = summary.tables.map((one) => [
+    one.table,
+    one.staged,
+    one.clean,
+    one.landed,
+    one.parked,
+    one.missing,
+  ]);
+  console.log(
+    `\n${formatTable(['staging table', 'rows', 'clean table', 'rows', 'parked', 'missing'], rows)}\n`,
+  );
+  if (summary.delay) console.log(`From commit to clean row: ${showDelay(summary.delay)}.`);
+  console.log(
+    ok
+      ? 'Every row landed, or was parked with its reason: some samples are broken on purpose.'
+      : 'Some rows went missing.',
+  );
+}
+
+export function addDemoCommand(program: Command): void {
+  program
+    .command('demo')
+    .description('watch sample rows land, on a throwaway MySQL and Kafka')
+    .option('--for <duration>', 'end by itself after this long, such as 20s', duration)
+    .option('--json', 'print the summary as JSON')
+    .action((options: Options) =>
+      interruptible(async (signal) => {
+        const dir = await mkdtemp(join(tmpdir(), 'landfall-demo-'));
+        try {
+          const stack = await startStack({ dir, log: createLogger('info'), signal });
+          await show(stack, options, signal).finally(() => stack.stop());
+        } finally {
+          await rm(dir, { recursive: true, force: true });
+        }
+      }),
+    );
+}
