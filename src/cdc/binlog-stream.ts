@@ -25,15 +25,15 @@ interface Packet {
 
 /** What we use of zongji's and mysql2's insides. zongji's version is pinned for it. */
 interface Insides {
-  connection: (Client & { handlePacket(packet?: Packet): void }) | null;
+  connection: (Client & { _paused: boolean; handlePacket(packet?: Packet): void }) | null;
   ctrlConnection: Client | null;
   _skipSchema(database: string, table: string): boolean;
   _fetchTableInfo(event: TableMapEvent): void;
 }
 
 const HEARTBEAT_NS = 2e9;
-const SILENCE_MS = 15_000;
-const WATCH_MS = 5000;
+const SILENCE_MS = 10_000;
+const WATCH_MS = 2500;
 // A packet has a status byte and a 19-byte header. In a GTID event, 42 bytes precede the commit time.
 const [TYPE_AT, COMMIT_TIME_AT] = [5, 62];
 const GTID_TYPES = [33, 34];
@@ -112,6 +112,8 @@ export class BinlogStream {
         const handlePacket = connection.handlePacket.bind(connection);
         connection.handlePacket = (packet) => {
           if (ended) return;
+          // It is only queued now, and comes by again.
+          if (connection._paused) return handlePacket(packet);
           this.#heardAt = Date.now();
           decoding = packet?.buffer[packet.offset] === 0 && packet.end - packet.offset >= 20;
           if (packet && decoding) {

@@ -56,8 +56,14 @@ export async function findGap(
 
 /** The checkpoint, in the terms of a server that has been found to have no gap. */
 export function onThisServer({ end, sizes }: ServerLogs, checkpoint: Position): Position {
-  if (checkpoint.serverUuid === end.serverUuid)
-    return { ...checkpoint, gtidSet: end.gtidSet === null ? null : checkpoint.gtidSet };
+  const { serverUuid, file, position, fileStartedAt } = checkpoint;
+  const gtidSet = end.gtidSet === null ? null : checkpoint.gtidSet;
+  const files = [...sizes.keys()];
   // The stream's first events will name the file. Until then, the oldest one is never ahead.
-  return { ...end, file: [...sizes.keys()][0]!, position: 4, gtidSet: checkpoint.gtidSet };
+  if (serverUuid !== end.serverUuid) return { ...end, file: files[0]!, position: 4, gtidSet };
+  // The protocol cannot ask for a position past 4 GiB. A file ends with the transaction that took it there.
+  const next = position >= 2 ** 32 && sizes.has(file) && files[files.indexOf(file) + 1];
+  return next
+    ? { ...end, file: next, position: 4, gtidSet }
+    : { serverUuid, file, position, fileStartedAt, gtidSet };
 }

@@ -1,9 +1,9 @@
-import { GtidSet, type AnyBinlogEvent, type RowData, type RowsEvent } from '@vlasky/zongji';
-import type { UpdateRowData, RotateEvent, QueryEvent, GtidEvent } from '@vlasky/zongji';
-import { shortestFloat, type Row } from '../mysql/rows.js';
+import { GtidSet, type AnyBinlogEvent } from '@vlasky/zongji';
+import type { GtidEvent, PreviousGtidsEvent, QueryEvent, RotateEvent } from '@vlasky/zongji';
 import type { ChangeEvent } from '../topics/events.js';
 import type { StreamListener } from './binlog-stream.js';
 import type { Position } from './checkpoint.js';
+import { changesIn, hasEveryColumn, type Rows } from './row-events.js';
 
 export interface ChangeListener {
   wants(database: string, table: string): boolean;
@@ -17,31 +17,20 @@ export interface ChangeListener {
   committed(): void;
 }
 
-type Rows = RowsEvent & {
-  rows: (RowData | UpdateRowData)[];
-  columns_present_bitmap: Buffer;
-  columns_present_bitmap2?: Buffer;
-};
-
-const MYSQL_FLOAT = 4;
-
-function isWhole(bitmap: Buffer | undefined, columns: number): boolean {
-  for (let index = 0; bitmap && index < columns; index++) {
-    if ((bitmap[index >> 3]! & (1 << (index & 7))) === 0) return false;
-  }
-  return true;
-}
+const IDLE_MS = 1500;
+const AS_TEXT = 'a statement that was logged as text';
 
 /** Follows the binlog's transactions, and keeps the position after the last whole one. */
 export class Transactions implements StreamListener {
   /** The commit time of the last transaction read, or the time of a heartbeat, in milliseconds. */
   readAt: number;
   readonly #position: Position;
-  readonly #gtids: GtidSet | undefined;
+  #gtids: GtidSet | undefined;
   /** `standalone` is a GTID that has not been followed by BEGIN: its one statement ends it. */
   #state: 'between' | 'standalone' | 'open' | 'xa' = 'between';
   #gtid: string | null = null;
   #startedAt = 0;
+  #lastCommitReadAt = Infinity;
   #next: Pick<Position, 'file' | 'position'> | undefined;
 
   constructor(
@@ -83,12 +72,20 @@ export class Transactions implements StreamListener {
         Object.assign(this.#position, this.#next, { fileStartedAt: event.timestamp });
         return;
       case 'Heartbeat':
-        if (this.between) this.readAt = Date.now();
+        // The server also sends them while it skips to the starting point, and that is not being idle.
+        if (this.between && Date.now() - this.#lastCommitReadAt > IDLE_MS) this.readAt = Date.now();
         return;
+      case 'PreviousGtids': {
+        // GTIDs that were turned on after the first start are taken up with the next file.
+        const { gtidSet } = event as PreviousGtidsEvent;
+        if (gtidSet) this.#gtids ??= GtidSet.parse(gtidSet);
+        return;
+      }
       case 'Gtid':
       case 'AnonymousGtid':
         this.#state = 'standalone';
         this.#gtid = event.getTypeName() === 'Gtid' ? (event as GtidEvent).gtid : null;
+        if (this.#gtid === null) this.#gtids = undefined;
         this.#startedAt = event.nextPosition;
         return;
       case 'Query':
@@ -106,6 +103,9 @@ export class Transactions implements StreamListener {
         return this.#commit(event, commitMicros);
       case 'Xid':
         return this.#commit(event, commitMicros);
+      case 'Unknown':
+        // Such as LOAD DATA in statement format.
+        if (this.#state === 'open') this.unreadable(AS_TEXT);
     }
   }
 
@@ -115,7 +115,7 @@ export class Transactions implements StreamListener {
     this.#position.position = position + ((nextPosition - position) >>> 0);
     if (this.#gtid !== null) this.#gtids?.add(this.#gtid);
     this.#state = 'between';
-    this.readAt = commitMicros / 1000;
+    [this.readAt, this.#lastCommitReadAt] = [commitMicros / 1000, Date.now()];
     this.listener.committed();
   }
 
@@ -128,39 +128,12 @@ export class Transactions implements StreamListener {
       if (sql.startsWith('XA COMMIT')) this.unreadable('an XA transaction');
       else this.listener.statement(sql, event.schema);
       this.#commit(event, commitMicros);
-    } else if (this.#state === 'open' && !/^(SAVEPOINT|CREATE TABLE)/.test(sql)) {
-      this.unreadable('a statement that was logged as text');
-    }
+    } else if (this.#state === 'open' && !/^(SAVEPOINT|CREATE TABLE)/.test(sql)) this.unreadable(AS_TEXT);
   }
 
   #rows(event: Rows, committedAt: number): void {
-    const { columns_present_bitmap: first, columns_present_bitmap2: second, numberOfColumns } = event;
-    if (!isWhole(first, numberOfColumns) || !isWhole(second, numberOfColumns)) {
-      return this.unreadable('binlog_row_image was not FULL');
-    }
-    const { parentSchema: database, tableName: table, columns = [] } = event.tableMap[event.tableId]!;
-    const source = {
-      database,
-      table,
-      file: this.#position.file,
-      position: this.#startedAt,
-      gtid: this.#gtid,
-    };
-    const rowOf = (data: RowData): Row => {
-      for (const { name, type } of columns) {
-        const value = data[name];
-        if (value === null) continue;
-        if (type === MYSQL_FLOAT) data[name] = shortestFloat(value as number);
-        else if (typeof value === 'object' && !Buffer.isBuffer(value)) data[name] = JSON.stringify(value);
-      }
-      return data as Row;
-    };
-    for (const data of event.rows) {
-      if (!second) this.listener.change({ op: 'insert', source, committedAt, row: rowOf(data as RowData) });
-      else {
-        const { before, after } = data as UpdateRowData;
-        this.listener.change({ op: 'update', source, committedAt, row: rowOf(after), before: rowOf(before) });
-      }
-    }
+    if (!hasEveryColumn(event)) return this.unreadable('binlog_row_image was not FULL');
+    const at = { file: this.#position.file, position: this.#startedAt, gtid: this.#gtid };
+    for (const change of changesIn(event, at, committedAt)) this.listener.change(change);
   }
 }

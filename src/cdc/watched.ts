@@ -35,6 +35,13 @@ export class Watched {
     return tables.get(table);
   }
 
+  /** Of a table that has been found before. */
+  byTopic(topic: string): WatchedTable {
+    return [...this.#tables.values()]
+      .flatMap((tables) => [...tables.values()])
+      .find((one) => one.topic === topic)!;
+  }
+
   /** Those that exist now. */
   async list(session: Session): Promise<WatchedTable[]> {
     const found: WatchedTable[] = [];

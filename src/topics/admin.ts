@@ -9,6 +9,8 @@ export const TOPIC_CONFIG = {
   'cleanup.policy': 'delete',
   'retention.ms': '-1',
   'retention.bytes': '-1',
+  // kafkajs reads no lz4, snappy or zstd, which a broker's default or another producer could bring in.
+  'compression.type': 'uncompressed',
   'max.message.bytes': String(MAX_MESSAGE_BYTES),
 };
 
@@ -74,6 +76,11 @@ export class TopicAdmin {
     return offsets
       .map(({ partition, low, high }) => ({ partition, low: Number(low), high: Number(high) }))
       .sort((a, b) => a.partition - b.partition);
+  }
+
+  /** The number of records that the topic has ever been given, those that retention removed included. */
+  async length(topic: string): Promise<number> {
+    return (await this.ranges(topic)).reduce((sum, { high }) => sum + high, 0);
   }
 
   /** By partition, the first offset published at or after the time, or the end. */

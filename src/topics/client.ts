@@ -3,6 +3,7 @@ import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import kafkajs, { type Cluster, type ISocketFactory, type SASLOptions } from 'kafkajs';
 import { LandfallError, messageOf } from '../common/errors.js';
+import { onAbort } from '../common/lifecycle.js';
 import type { KafkaSettings } from './settings.js';
 
 interface RequestQueue {
@@ -51,6 +52,11 @@ function explain(error: unknown, { brokers }: KafkaSettings): LandfallError {
     return new KafkaError(
       'Kafka lacks a topic. Run `landfall migrate`, or check LANDFALL_PREFIX.',
       root.type,
+    );
+  }
+  if (root.name === 'KafkaJSNotImplemented') {
+    return new KafkaError(
+      `A topic holds records that Landfall cannot unpack (${cause}). Set its compression.type to uncompressed, and delete those records.`,
     );
   }
   if (root.type) return new KafkaError(`Kafka: ${cause} (${root.type}).`, root.type);
@@ -111,6 +117,18 @@ export class KafkaClient {
         .then(resolve, (error: unknown) => reject(explain(error, this.settings)))
         .finally(() => this.#waiting.delete(reject));
     });
+  }
+
+  /** Does the work, but closes the client if the signal fires and the work outlasts the grace. */
+  async unless<T>(signal: AbortSignal, work: () => Promise<T>, graceMs = 0): Promise<T> {
+    let timer: NodeJS.Timeout | undefined;
+    const forget = onAbort(signal, () => (timer = setTimeout(() => this.close(), graceMs)));
+    try {
+      return await work();
+    } finally {
+      forget();
+      clearTimeout(timer);
+    }
   }
 
   /** Never waits for a broker, which may be frozen. */

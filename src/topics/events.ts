@@ -1,4 +1,4 @@
-import { idOf, type Row } from '../mysql/rows.js';
+import { idOf, type Row, type Value } from '../mysql/rows.js';
 import type { Candidate, Operation, Origin } from '../pipeline/batch.js';
 import type { Problem } from '../pipeline/pipeline.js';
 import { HEADER_BYTES, schemaOf, writerSchema } from './schemas.js';
@@ -36,6 +36,13 @@ const SLAB_BYTES = 256 * 1024;
 let slab = Buffer.allocUnsafe(SLAB_BYTES);
 let used = 0;
 
+/** The MySQL clients give geometry, sets and vectors as objects. */
+function plain(value: Value): Value {
+  return typeof value !== 'object' || value === null || Buffer.isBuffer(value)
+    ? value
+    : JSON.stringify(value);
+}
+
 /** Avro's single-object encoding, under the named schema or the generic one. */
 export function encodeEvent(event: ChangeEvent, schemaName?: string): Buffer {
   const { type, header, fields } = writerSchema(schemaName);
@@ -45,7 +52,7 @@ export function encodeEvent(event: ChangeEvent, schemaName?: string): Buffer {
     const value = event.row[name]!;
     const fits = fields.get(name);
     if (fits && (value === null || fits(value))) continue;
-    extra[name] = value;
+    extra[name] = plain(value);
     if (fits) row = { ...row, [name]: null };
   }
   const wire: Wire = {
@@ -54,7 +61,9 @@ export function encodeEvent(event: ChangeEvent, schemaName?: string): Buffer {
     committed_at: event.committedAt,
     row,
     extra,
-    before: event.before ?? null,
+    before: event.before
+      ? Object.fromEntries(Object.entries(event.before).map(([name, value]) => [name, plain(value)]))
+      : null,
     oversize_bytes: event.oversizeBytes ?? null,
   };
   let end = type.encode(wire, slab, used + HEADER_BYTES);

@@ -1,5 +1,5 @@
 import kafkajs, { type Broker, type Cluster } from 'kafkajs';
-import { onAbort, sleep, together } from '../common/lifecycle.js';
+import { sleep, together } from '../common/lifecycle.js';
 import { hasType, type KafkaClient } from './client.js';
 
 const { MemberAssignment, MemberMetadata } = kafkajs.AssignerProtocol;
@@ -17,6 +17,11 @@ interface Coordinator extends Pick<Broker, 'offsetCommit'> {
   syncGroup(request: object): Promise<{ memberAssignment: Buffer }>;
   heartbeat(request: object): Promise<unknown>;
   leaveGroup(request: object): Promise<unknown>;
+}
+
+interface Joined {
+  generation: number;
+  partitions: number[];
 }
 
 /** The partitions that are one member's until the group changes. */
@@ -53,10 +58,8 @@ export class Member {
     while (!signal.aborted) {
       try {
         // Joining can wait for a dead member, and there is nothing to finish meanwhile.
-        const forget = onAbort(signal, () => client.close());
-        const { generation, partitions } = await client
-          .call(() => this.#join(cluster, coordinator))
-          .finally(forget);
+        const join = (): Promise<Joined> => client.call(() => this.#join(cluster, coordinator));
+        const { generation, partitions } = await client.unless(signal, join);
         const member = { groupId: this.groupId, groupGenerationId: generation, memberId: this.#id };
         const commit: Share['commit'] = async (offsets) => {
           const next = [...offsets].map(([partition, offset]) => ({ partition, offset: `${offset}` }));
@@ -83,10 +86,7 @@ export class Member {
       .sort((a, b) => a - b);
   }
 
-  async #join(
-    cluster: Cluster,
-    coordinator: Coordinator,
-  ): Promise<{ generation: number; partitions: number[] }> {
+  async #join(cluster: Cluster, coordinator: Coordinator): Promise<Joined> {
     const { groupId, topic } = this;
     const userData = Buffer.alloc(0);
     const joined = await coordinator.joinGroup({

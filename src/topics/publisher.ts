@@ -17,6 +17,12 @@ interface Queued {
   value: Buffer;
 }
 
+interface TopicState {
+  /** The largest record that it takes. */
+  limit: number;
+  length: number;
+}
+
 // kafkajs slows down sharply on larger sends, and brokers refuse more than 1 MB by default.
 const SEND_BYTES = 900_000;
 const SEND_COUNT = 2000;
@@ -43,8 +49,7 @@ function stubOf({ value, destination }: Queued): Buffer {
 export class Publisher {
   readonly admin: TopicAdmin;
   readonly #producer: Producer;
-  /** The largest record that each topic takes. */
-  readonly #limits = new Map<string, number>();
+  readonly #topics = new Map<string, TopicState>();
   readonly #queue: Queued[] = [];
   readonly #added = new Bell();
   readonly #progress = new Bell();
@@ -81,13 +86,25 @@ export class Publisher {
     return this.#acknowledged >= goal;
   }
 
-  /** Creates the topics that are missing. */
+  /** By topic, the number of records that it must have been given by now. */
+  lengths(): Record<string, number> {
+    return Object.fromEntries([...this.#topics].map(([topic, { length }]) => [topic, length]));
+  }
+
+  /** The topic is looked up anew before its next send. */
+  forget(topic: string): void {
+    this.#topics.delete(topic);
+  }
+
+  /** Creates the topics that are missing. Nothing may be on its way to them meanwhile. */
   async prepare(topics: string[]): Promise<void> {
-    const unknown = [...new Set(topics)].filter((topic) => !this.#limits.has(topic));
+    const unknown = [...new Set(topics)].filter((topic) => !this.#topics.has(topic));
     if (unknown.length === 0) return;
     await this.admin.create(unknown);
-    for (const topic of unknown)
-      this.#limits.set(topic, Number((await this.admin.config(topic))['max.message.bytes']));
+    for (const topic of unknown) {
+      const limit = Number((await this.admin.config(topic))['max.message.bytes']);
+      this.#topics.set(topic, { limit, length: await this.admin.length(topic) });
+    }
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -99,22 +116,25 @@ export class Publisher {
   }
 
   async #sendSome(): Promise<void> {
-    const byTopic = new Map<string, Message[]>();
+    const byTopic = new Map<string, { state: TopicState; messages: Message[] }>();
     let [count, bytes] = [0, 0];
     for (const queued of this.#queue) {
       const { topic } = queued.destination;
-      if (!this.#limits.has(topic)) await this.prepare([topic]);
+      if (!this.#topics.has(topic)) await this.prepare([topic]);
+      const state = this.#topics.get(topic)!;
       // The margin is for the header of the batch.
-      const [size, limit] = [sizeOf(queued), this.#limits.get(topic)! - 100];
+      const [size, limit] = [sizeOf(queued), state.limit - 100];
       if (count > 0 && (count === SEND_COUNT || bytes + size > Math.min(SEND_BYTES, limit))) break;
-      if (!byTopic.has(topic)) byTopic.set(topic, []);
-      byTopic.get(topic)!.push({ key: queued.key, value: size > limit ? stubOf(queued) : queued.value });
+      if (!byTopic.has(topic)) byTopic.set(topic, { state, messages: [] });
+      const value = size > limit ? stubOf(queued) : queued.value;
+      byTopic.get(topic)!.messages.push({ key: queued.key, value });
       [count, bytes] = [count + 1, bytes + size];
     }
-    const topicMessages = [...byTopic].map(([topic, messages]) => ({ topic, messages }));
+    const topicMessages = [...byTopic].map(([topic, { messages }]) => ({ topic, messages }));
     await this.client.call(() =>
       this.#producer.sendBatch({ acks: -1, timeout: REQUEST_TIMEOUT_MS, topicMessages }),
     );
+    for (const { state, messages } of byTopic.values()) state.length += messages.length;
     this.#queue.splice(0, count);
     this.#queuedBytes -= bytes;
     this.#acknowledged += count;

@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import avro, { type Schema, type Type } from 'avsc';
 import { packageFile } from '../common/package-file.js';
 import { idOf, type Id, type Value } from '../mysql/rows.js';
@@ -32,6 +33,17 @@ const exactLong = avro.types.LongType.__with({
   isValid: isLong,
   compare: (a: Id, b: Id) => Math.sign(Number(BigInt(a) - BigInt(b))),
 });
+
+// avsc reads on past a record's end for as many map entries as a damaged count claims, which can take days.
+const { prototype: tap } = (
+  createRequire(import.meta.url)('avsc/lib/utils.js') as { Tap: { prototype: { readString: () => unknown } } }
+).Tap;
+const { readString } = tap;
+tap.readString = function (this: { isValid(): boolean }) {
+  const text = readString.call(this);
+  if (!this.isValid()) throw new Error('truncated buffer');
+  return text;
+};
 
 const FITS: Record<string, (value: Value) => boolean> = {
   string: (value) => typeof value === 'string',

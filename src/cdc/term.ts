@@ -1,0 +1,16 @@
+import type { Logger } from '../common/log.js';
+import type { Connection } from '../mysql/connection.js';
+import type { Database } from '../mysql/database.js';
+import type { Publisher } from '../topics/publisher.js';
+import type { Watched } from './watched.js';
+
+/** What an instance works with while it holds the reader's lock. Any failure ends the term. */
+export interface Term {
+  db: Database;
+  /** Holds the lock. Progress is written through it, so that a deposed reader can write none. */
+  leader: Connection;
+  watched: Watched;
+  publisher: Publisher;
+  prefix: string;
+  log: Logger;
+}

@@ -1,0 +1,41 @@
+import { sleep } from '../common/lifecycle.js';
+import { formatCount } from '../common/text.js';
+import type { Session } from '../mysql/session.js';
+import { addProblems, md5 } from '../pipeline/problems.js';
+import { requestSnapshot } from './snapshot-requests.js';
+import type { Term } from './term.js';
+import type { WatchedTable } from './watched.js';
+
+const CHECK_EVERY_MS = 5000;
+
+/** Records that a topic ends short of what Kafka had acknowledged, and asks for its table again. */
+export async function reportShortTopic(
+  { log }: Term,
+  tx: Session,
+  table: WatchedTable,
+  missing: number,
+): Promise<void> {
+  const message = `${table.topic} has lost ${formatCount(missing)} events that Kafka had acknowledged: it was deleted, or a broker lost data. Staging is published again.`;
+  const problem = {
+    field: 'topic',
+    cause: 'events-lost',
+    message,
+    contentHash: md5(`${message}${Date.now()}`),
+  };
+  await addProblems(tx, [{ ...problem, pipeline: table.pipeline?.name ?? 'reader', kind: 'warning' }]);
+  await requestSnapshot(tx, table, 'events lost');
+  log.error(message);
+}
+
+/** A topic that is deleted and made again between two sends causes no error, so its length is watched. */
+export async function watchTopics(term: Term, signal: AbortSignal): Promise<void> {
+  const { db, watched, publisher } = term;
+  while ((await sleep(CHECK_EVERY_MS, signal), !signal.aborted)) {
+    for (const [topic, expected] of Object.entries(publisher.lengths())) {
+      const missing = expected === 0 ? 0 : expected - (await publisher.admin.length(topic));
+      if (missing <= 0) continue;
+      await db.transaction((tx) => reportShortTopic(term, tx, watched.byTopic(topic), missing));
+      publisher.forget(topic);
+    }
+  }
+}
