@@ -9,6 +9,7 @@ import { retryProblems, type Retried } from '../problems/retry.js';
 import { choosePipelines } from '../service/deployment.js';
 import { commaList } from '../settings/fields.js';
 import type { Settings } from '../settings/settings.js';
+import { count } from './arguments.js';
 import { withDeployment } from './context.js';
 import { formatTable, printJson, Progress } from './output.js';
 
@@ -17,7 +18,7 @@ const FILTERS = ['pipeline', 'kind', 'cause', 'field', 'id', 'row'] as const;
 interface Options extends Partial<Record<(typeof FILTERS)[number], string[]>> {
   json?: boolean;
   all?: boolean;
-  limit?: string;
+  limit: number;
   copies?: boolean;
 }
 
@@ -58,10 +59,9 @@ function placeOf({ rowId, gone, origin }: ListedProblem): string | null {
 }
 
 function list(name: string | undefined, options: Options): Promise<void> {
-  if (!/^\d{1,7}$/.test(options.limit!)) throw new UsageError('--limit must be a whole number, such as 100.');
   return withDeployment({}, async ({ settings, db }) => {
     const filter = filterOf(settings, name, options, KINDS);
-    const found = await listProblems(db, filter, { limit: Number(options.limit), copies: options.copies });
+    const found = await listProblems(db, filter, { limit: options.limit, copies: options.copies });
     if (options.json || options.copies) return printJson(found);
     const { total, summary, problems } = found;
     if (total === 0) return console.log('No problems match.');
@@ -100,7 +100,7 @@ function retry(name: string | undefined, options: Options): Promise<void> {
     if (rows.length === 0) return console.log('No parked rows match.');
     console.log(formatTable(['pipeline', 'synced', 'already done', 'still parked'], rows));
     const causes = results.flatMap(({ pipeline, causes: some }) =>
-      some.map(({ cause, count, message }) => [pipeline, cause, count, message]),
+      some.map((one) => [pipeline, one.cause, one.count, one.message]),
     );
     if (causes.length > 0) console.log(`\n${formatTable(['pipeline', 'cause', 'rows', 'example'], causes)}`);
   });
@@ -147,7 +147,7 @@ export function addProblemsCommand(program: Command): void {
     'count problems by cause, and show the newest',
     'parked and warning (the default), or discarded',
   )
-    .option('--limit <count>', 'how many to show', '20')
+    .option('--limit <count>', 'how many to show', count, 20)
     .option('--copies', 'print JSON that includes each parked row')
     .action(list);
   add('retry', 'apply parked rows again; exits 1 if any stays parked', 'parked (the default) or discarded')

@@ -59,10 +59,21 @@ async function launch(image: GenericContainer, readyText: RegExp): Promise<Contr
 export const containerRunner: Runner = {
   peerHost: PEER_HOST,
 
-  mysql(port, options, version = chosenMysqlVersion() ?? DEFAULT_MYSQL_VERSION) {
+  mysql(port, options, version = chosenMysqlVersion() ?? DEFAULT_MYSQL_VERSION, tls) {
+    const files = Object.entries(tls ?? {}).map(([name, content]) => ({
+      name,
+      content,
+      target: `/${name}.pem`,
+      mode: 0o644,
+    }));
     const image = new GenericContainer(`mysql:${version}`)
       .withEnvironment({ MYSQL_ROOT_PASSWORD: ADMIN_PASSWORD, MYSQL_INITDB_SKIP_TZINFO: '1' })
-      .withCommand([...MYSQL_OPTIONS, ...options])
+      .withCopyContentToContainer(files)
+      .withCommand([
+        ...MYSQL_OPTIONS,
+        ...files.map(({ name, target }) => `--ssl-${name}=${target}`),
+        ...options,
+      ])
       .withExposedPorts({ container: 3306, host: port });
     // The image first runs a server with no port, to set itself up.
     return launch(image, /ready for connections\. Version.* port: 3306 /);

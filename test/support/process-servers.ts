@@ -1,4 +1,4 @@
-import { cp, mkdtemp, rm } from 'node:fs/promises';
+import { cp, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createLogger } from '../../src/common/log.js';
@@ -50,7 +50,7 @@ async function launch(prepare: (dir: string) => Promise<ServerSpec>): Promise<Co
 export const processRunner: Runner = {
   peerHost: '127.0.0.1',
 
-  async mysql(port, options, version) {
+  async mysql(port, options, version, tls) {
     const mysql = await install(await findMysql(version));
     // Copying an initialised directory takes a fraction of the time that initialising one does.
     const template = await cached(`test-data-mysql-${mysql.version}`, async (dir) => {
@@ -60,7 +60,10 @@ export const processRunner: Runner = {
     });
     return launch(async (dir) => {
       await cp(join(template, 'data'), join(dir, 'data'), { recursive: true });
-      return mysqlServer(mysql, { dir, port, options });
+      const files = Object.entries(tls ?? {});
+      for (const [name, text] of files) await writeFile(join(dir, name), text);
+      const tlsOptions = files.map(([name]) => `--ssl-${name}=${join(dir, name)}`);
+      return mysqlServer(mysql, { dir, port, options: [...tlsOptions, ...options] });
     });
   },
 

@@ -17,9 +17,12 @@ export interface Controls {
   dispose(): Promise<void>;
 }
 
+/** The text of PEM files, by the ending of their option: `--ssl-ca`, `--ssl-cert` and `--ssl-key`. */
+export type MysqlTls = Record<'ca' | 'cert' | 'key', string>;
+
 /** One way of running the tests' servers. */
 export interface Runner {
-  mysql(port: number, options: string[], version?: string): Promise<Controls>;
+  mysql(port: number, options: string[], version?: string, tls?: MysqlTls): Promise<Controls>;
   kafka(port: number, properties: Properties): Promise<Controls>;
   kafkaTool(mainClass: string, args: string[]): Promise<string>;
   /** The name by which one server reaches another's port. */

@@ -6,7 +6,7 @@ import { findKafka, findMysql, requireSources } from '../../src/stack/install.js
 import type { Properties } from '../../src/stack/kafka.js';
 import { freePort } from '../../src/stack/ports.js';
 import { processRunner } from './process-servers.js';
-import { ADMIN_PASSWORD, type Controls, type Runner } from './server-controls.js';
+import { ADMIN_PASSWORD, type Controls, type MysqlTls, type Runner } from './server-controls.js';
 
 export interface MysqlOptions {
   /** Such as `8.0.33`. By default, the local stack's. */
@@ -17,6 +17,7 @@ export interface MysqlOptions {
   gtid?: boolean;
   /** By default the port, so that any two servers can replicate. */
   serverId?: number;
+  tls?: MysqlTls;
 }
 
 export interface TestMysql extends Controls, AsyncDisposable {
@@ -56,6 +57,7 @@ export async function startMysql({
   args = [],
   gtid = true,
   serverId,
+  tls,
 }: MysqlOptions = {}): Promise<TestMysql> {
   const [way, port] = await Promise.all([runner(), freePort()]);
   const options = [
@@ -65,7 +67,7 @@ export async function startMysql({
     ...(gtid ? [] : ['--gtid-mode=OFF', '--enforce-gtid-consistency=OFF']),
     ...args,
   ];
-  const controls = await way.mysql(port, options, version);
+  const controls = await way.mysql(port, options, version, tls);
   const url = `mysql://root:${ADMIN_PASSWORD}@127.0.0.1:${port}`;
   // One login fills the password cache, so that later ones need no public key. A restart empties it
   // again, as on any server. This login is a convenience: `args` may forbid it, by requiring TLS.

@@ -1,0 +1,47 @@
+import type { Command } from 'commander';
+import { printable } from '../common/text.js';
+import { DEFAULT_SAMPLE, examine } from '../doctor/doctor.js';
+import { linesOf, type Finding } from '../doctor/finding.js';
+import { readEnvironment } from '../settings/environment.js';
+import { count } from './arguments.js';
+import { withDeployment } from './context.js';
+import { printJson } from './output.js';
+
+const HEADINGS = {
+  refusal: 'Errors on which `landfall run` refuses to start',
+  error: 'Errors',
+  advice: 'Advice',
+};
+
+function print(findings: Finding[], errors: number): void {
+  let heading: string | undefined;
+  for (const finding of findings) {
+    const next = HEADINGS[finding.refusesRun ? 'refusal' : finding.severity];
+    if (next !== heading) console.log(`${(heading = next)}\n${'-'.repeat(next.length)}`);
+    console.log(`${linesOf(finding).map(printable).join('\n')}\n`);
+  }
+  const verdict = errors === 0 ? 'Nothing is wrong.' : `${errors} ${errors === 1 ? 'error' : 'errors'}.`;
+  const advice = findings.length - errors;
+  console.log(
+    advice === 0 ? verdict : `${verdict} ${advice} ${advice === 1 ? 'piece' : 'pieces'} of advice.`,
+  );
+}
+
+export function addDoctorCommand(program: Command): void {
+  program
+    .command('doctor')
+    .description(
+      'check the server, grants, tables and topics, and give the fix for each finding; changes nothing',
+    )
+    .option('--sample <rows>', "how many of each staging table's newest rows to try", count, DEFAULT_SAMPLE)
+    .option('--json', 'print JSON')
+    .action(({ sample, json }: { sample: number; json?: boolean }) =>
+      withDeployment({ migrated: false }, async ({ settings }) => {
+        const findings = await examine(settings, { environment: readEnvironment(), sample });
+        const errors = findings.filter(({ severity }) => severity === 'error').length;
+        if (errors > 0) process.exitCode = 1;
+        if (json) printJson({ ok: errors === 0, findings });
+        else print(findings, errors);
+      }),
+    );
+}
