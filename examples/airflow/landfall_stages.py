@@ -1,18 +1,17 @@
 """Airflow 3 DAGs for Landfall's Apify stages, one a stage.
 
 The stages talk only through MySQL, so no task waits for another. Workers need the LANDFALL_* settings
-in their environment, or in a .env file in LANDFALL_HOME, beside landfall.config.js.
+in their environment, or in a .env file in AIRFLOW_LANDFALL_HOME, beside landfall.config.js.
 """
 
 import os
-from datetime import timedelta
 
 import pendulum
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG
 
-LANDFALL = os.environ.get("LANDFALL_COMMAND", "landfall")
-HOME = os.environ.get("LANDFALL_HOME", os.path.expanduser("~"))
+LANDFALL = os.environ.get("AIRFLOW_LANDFALL_COMMAND", "landfall")
+HOME = os.environ.get("AIRFLOW_LANDFALL_HOME", os.path.expanduser("~"))
 
 SCHEDULES = {
     "scrape incremental": "*/30 * * * *",
@@ -35,7 +34,6 @@ for command, schedule in SCHEDULES.items():
             task_id=name,
             bash_command=f"{LANDFALL} {command} --json",
             cwd=HOME,
-            # A retry resumes an Apify run that is still open. After one that failed, it pays for another.
-            retries=1,
-            retry_delay=timedelta(minutes=5),
+            # A retry after a run that failed would pay for another. The next turn resumes one that is still open.
+            retries=0,
         )

@@ -47,6 +47,14 @@ function readProfile(row: Row, notes: Notes, fields: CompanyFieldsBySource): Row
   const company = String(row.company_name);
   const found = candidates.filter(isObject).map((candidate) => {
     const read = readFields(candidate, COMPANY_FIELDS, fields[source], notes);
+    if (read.name === null) {
+      const fix = `map it in stages.companies.${source}.fields, then run \`landfall replay company-info\``;
+      notes.warn(
+        'name',
+        'missing',
+        `A candidate has no name, and was left out. If it goes by another, ${fix}.`,
+      );
+    }
     const website = webAddress(read.website, 'website', notes);
     const linkedin_url = webAddress(read.linkedin_url, 'linkedin_url', notes);
     return { ...read, website, linkedin_url, address: linkedin_url ?? website ?? read.headquarters };

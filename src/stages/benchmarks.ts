@@ -1,5 +1,6 @@
 import type { Id } from '../mysql/rows.js';
 import { idList, qualified } from '../mysql/sql.js';
+import { listTables } from '../schema/tables.js';
 import type { Stages } from './context.js';
 import { annualSalary, type AnnualSalary } from './salary.js';
 
@@ -22,8 +23,7 @@ interface Job {
   portal: string | null;
   occupationalGroup: string | null;
   state: string | null;
-  salary_text: string | null;
-  original_salary: string | null;
+  salary: string | null;
 }
 
 const CHUNK = 5000;
@@ -43,6 +43,11 @@ export async function salaryBenchmarks(
   onChunk?: (salaries: [Id, AnnualSalary][], after: Id, upTo: Id) => Promise<void>,
 ): Promise<Benchmark[]> {
   const table = (name: string): string => qualified(jobsDatabase, name);
+  // Without the job-details pipeline, there is no `descriptions` of ours.
+  const described = (await listTables(db, jobsDatabase)).includes('t_job_details');
+  const whole = described
+    ? `(SELECT salary_text FROM ${table('descriptions')} WHERE job_id = j.id LIMIT 1)`
+    : 'NULL';
   const habits = new Map(Object.entries(settings.plainSalaries));
   const groups = new Map<
     string,
@@ -50,9 +55,9 @@ export async function salaryBenchmarks(
   >();
   for (let after: Id = 0; ;) {
     const jobs: Job[] = await db.rows<Job>(
-      `SELECT j.id, j.portal, j.occupational_group AS occupationalGroup, l.location AS state, d.salary_text, j.original_salary
+      `SELECT j.id, j.portal, j.occupational_group AS occupationalGroup, l.location AS state,
+              COALESCE(${whole}, CONVERT(j.original_salary USING utf8mb4) COLLATE utf8mb4_bin) AS salary
        FROM ${table('jobs')} j LEFT JOIN ${table('locations')} l ON l.id = j.location_id
-       LEFT JOIN ${table('descriptions')} d ON d.job_id = j.id
        WHERE j.id > ${idList([after])} ORDER BY j.id LIMIT ${CHUNK}`,
     );
     if (jobs.length === 0) break;
@@ -65,7 +70,7 @@ export async function salaryBenchmarks(
       const key = JSON.stringify(names);
       if (!groups.has(key)) groups.set(key, { names, jobs: 0, amounts: [] });
       groups.get(key)!.jobs++;
-      const salary = annualSalary(job.salary_text ?? job.original_salary ?? '', habits.get(job.portal ?? ''));
+      const salary = annualSalary(job.salary ?? '', habits.get(job.portal ?? ''));
       if (!salary) continue;
       groups.get(key)!.amounts.push(salary.min);
       salaries.push([job.id, salary]);

@@ -1,5 +1,6 @@
-import { UsageError } from '../common/errors.js';
+import { LandfallError, UsageError } from '../common/errors.js';
 import { withLock } from '../mysql/named-lock.js';
+import { listTables } from '../schema/tables.js';
 import { Apify, type ActorInput } from './apify.js';
 import { storeBenchmarks } from './benchmarks.js';
 import type { Stages } from './context.js';
@@ -23,12 +24,12 @@ export interface StageResult {
   salaries?: { jobs: number; salaries: number };
 }
 
-/** Where a stage's results go. Checked first, so that nothing is paid for that could not be kept. */
-const STAGING: Record<StageName, string[]> = {
-  'scrape-incremental': ['scrape_cache', 't_listing_status'],
-  'scrape-full': ['scrape_cache', 't_listing_status'],
-  'enrich-details': ['t_job_details'],
-  'enrich-info': ['t_company_info'],
+/** The staging tables that a stage writes, and their pipelines. */
+const STAGING: Record<StageName, Record<string, string>> = {
+  'scrape-incremental': { scrape_cache: 'jobs' },
+  'scrape-full': { scrape_cache: 'jobs', t_listing_status: 'listing-status' },
+  'enrich-details': { t_job_details: 'job-details' },
+  'enrich-info': { t_company_info: 'company-info' },
 };
 
 const HOW_TO_NAME: Record<StageName, string> = {
@@ -48,6 +49,18 @@ async function requireActor({ db, settings }: Stages, stage: StageName): Promise
   throw new UsageError(
     `${stage.replace('-', ' ')} has no actor. Set ${HOW_TO_NAME[stage]} in landfall.config.js.`,
   );
+}
+
+/** Checked first, so that nothing is paid for that could not be kept. */
+async function requireStaging({ db, jobsDatabase }: Stages, stage: StageName): Promise<void> {
+  const tables = await listTables(db, jobsDatabase);
+  for (const [table, pipeline] of Object.entries(STAGING[stage])) {
+    if (tables.includes(table)) continue;
+    throw new LandfallError(
+      `${stage.replace('-', ' ')} writes to ${jobsDatabase}.${table}, which is missing. ` +
+        `Add ${pipeline} to LANDFALL_PIPELINES, if that is set, and run \`landfall migrate\`.`,
+    );
+  }
 }
 
 /** Runs the work while no other instance runs the stage. Gives undefined if one does. */
@@ -74,11 +87,11 @@ export async function runStage(
   options: StageOptions,
   signal: AbortSignal,
 ): Promise<StageResult> {
-  const { db, settings, jobsDatabase } = stages;
+  const { db, settings } = stages;
   let runs: Run[] = [];
   if (await requireActor(stages, stage)) {
     if (!settings.apify) throw new UsageError('The stages need an Apify token. Set LANDFALL_APIFY_TOKEN.');
-    for (const table of STAGING[stage]) await db.table(jobsDatabase, table);
+    await requireStaging(stages, stage);
     if (options.retryParked) await unpark(db, stage);
     const turn = {
       ...stages,

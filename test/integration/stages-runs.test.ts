@@ -152,6 +152,16 @@ describe('cost', () => {
       expect(await d.count(`landfall_${table}`)).toBe(0);
   });
 
+  test('nothing is paid for while its staging table is missing', async () => {
+    await using d = await deployStages({ env: { LANDFALL_PIPELINES: 'jobs' } });
+    await d.cache(listings(1));
+    await d.reconcile();
+    await expect(d.stage('enrich-details')).rejects.toThrow('Add job-details to LANDFALL_PIPELINES');
+    expect(await d.stage('enrich-info')).toEqual([]);
+    expect(await d.column('SELECT jobs FROM landfall_salary_benchmarks')).toEqual([1]);
+    expect(d.apify.requests).toEqual([]);
+  });
+
   test('the token reaches neither output nor tables, even when Apify quotes it', async () => {
     await using d = await deployStages({ env: { LANDFALL_LOG_LEVEL: 'debug' } });
     d.apify.actors[LISTINGS] = () => ({ items: [], ending: 'FAILED', message: `Bad ${d.apify.token}` });
