@@ -1,0 +1,62 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import fc from 'fast-check';
+import { expect, it } from 'vitest';
+import { packageFile } from '../../src/common/package-file.js';
+import { decodeEvent, encodeEvent, type ChangeEvent } from '../../src/topics/events.js';
+
+const python = process.env.LANDFALL_TEST_PYTHON ?? 'python3';
+const hasFastavro = spawnSync(python, ['-c', 'import fastavro']).status === 0;
+
+const source = { database: 'crawl', table: 't', file: 'binlog.000007', position: 4711, gtid: null };
+const eventOf = (row: Record<string, any>): ChangeEvent => ({
+  op: 'insert',
+  source,
+  committedAt: 1788170400123456,
+  row,
+});
+const SCHEMAS = ['ScrapeCache', 'CategoryRanking', 'SearchRanking', undefined];
+
+it.skipIf(!hasFastavro)('writes what fastavro reads, finding the schema by its fingerprint', () => {
+  const row = { id: '9007199254740993', title: 'バッグ 👜', price: 19.99, added: Buffer.of(1, 2) };
+  const input = SCHEMAS.map((schema) => encodeEvent(eventOf(row), schema).toString('hex')).join('\n');
+  const script = [packageFile('test/support/decode-with-fastavro.py'), packageFile('schemas')];
+  const decoded = execFileSync(python, script, { input, encoding: 'utf8' })
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  expect(decoded).toHaveLength(SCHEMAS.length);
+  for (const event of decoded) {
+    expect(event).toMatchObject({ op: 'insert', source, committed_at: '2026-08-31T10:00:00.123456+00:00' });
+    expect({ ...event.row, ...event.extra }).toMatchObject({ ...row, added: '0102' });
+  }
+  expect(decoded[1]).toMatchObject({ row: { id: row.id, price: 19.99 }, extra: { added: '0102' } });
+});
+
+it('gives back any row, whatever became of its columns', () => {
+  const value = fc.oneof(
+    fc.constantFrom(null, '9223372036854775807', '18446744073709551615', -(2 ** 53) + 1, 'x'.repeat(300_000)),
+    fc.integer(),
+    fc.double({ noNaN: true }).filter((number) => !Object.is(number, -0)),
+    fc.string({ unit: 'grapheme' }),
+    fc.uint8Array().map((bytes) => Buffer.from(bytes)),
+  );
+  const row = fc.dictionary(fc.constantFrom('id', 'url', 'mall_id', 'price', 'status', 'new_column'), value, {
+    noNullPrototype: true,
+  });
+  const property = fc.property(row, fc.constantFrom(...SCHEMAS), (given, schema) => {
+    expect(decodeEvent(encodeEvent(eventOf(given), schema))).toMatchObject(eventOf(given));
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+it('says why a record is no event', () => {
+  const event = Buffer.from(encodeEvent(eventOf({ id: 1 })));
+  const otherSchema = Buffer.from(event).fill(0, 2, 10);
+  const records = [null, Buffer.from('{}'), event.subarray(0, -3), otherSchema];
+  expect(records.map((record) => (decodeEvent(record) as any).cause)).toEqual([
+    'not-an-event',
+    'not-an-event',
+    'not-an-event',
+    'unknown-schema',
+  ]);
+});
