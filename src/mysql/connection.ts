@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import { connect, isIP, type Socket } from 'node:net';
 import { createConnection, type Connection as Client, type ConnectionOptions } from 'mysql2';
 import { explain, type MysqlError } from './errors.js';
 import type { Row } from './rows.js';
@@ -30,6 +30,13 @@ export function clientOptions({ host, port, user, password, tls }: MysqlSettings
     user,
     password,
     ssl: tls && { ca: tls.ca, cert: tls.cert, key: tls.key, verifyIdentity: tls.verifyHost },
+    // For an IP address mysql2 names no host to TLS, and Node would check the certificate against "localhost".
+    ...(tls && isIP(host)
+      ? {
+          stream: () =>
+            Object.assign(connect({ host, port, noDelay: true, keepAlive: true }), { _host: host }),
+        }
+      : {}),
     // Without TLS, a login fails after each restart of the server unless its public key may be fetched.
     allowPublicKeyRetrieval: true,
     charset: 'utf8mb4',

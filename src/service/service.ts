@@ -73,7 +73,7 @@ export async function runService(
         db,
         kafka: kafkaOf(settings),
         pipeline,
-        onApplied,
+        onApplied: applied,
         onReady: readiness(pipeline.name),
       };
       parts.push((alive) => runProcessor({ ...options, log: logOf('processor') }, alive));
