@@ -34,13 +34,16 @@ function createChart(figure, names) {
         combine,
       ),
     );
-    show(output, [typeof idx === 'number' && h('small', clock(times[idx] * 1000)), h('b', shown)]);
+    show(output, [
+      h('b', shown),
+      h('small', typeof idx === 'number' ? `at ${clock(times[idx] * 1000)}` : combine ? 'slowest' : 'in all'),
+    ]);
   };
   const plot = new uPlot(
     {
       width: box.clientWidth,
       height: HEIGHT,
-      padding: [8, 8, 0, 0],
+      padding: [8, 24, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, sync: { key: 'all' } },
       scales: {
@@ -57,7 +60,8 @@ function createChart(figure, names) {
         },
         {
           ...axis,
-          size: sparse ? 52 : 42,
+          size: sparse ? 56 : 42,
+          space: 22,
           grid: { stroke: () => colour('line'), width: 1 },
           values: (_, values) => values.map((one) => (one === 0 ? '0' : tick(one))),
         },

@@ -45,7 +45,10 @@ function stepsOf(pipeline, { reader }) {
       'Clean tables',
       count(rows && (total(Object.values(rows).map(({ synced }) => synced)) ?? 0)),
       'synced',
-      median ?? (freshness.lastMs !== null && `last batch in ${millis(freshness.lastMs)}`),
+      median ??
+        (freshness.lastMs === null
+          ? rows && 'no delay measured'
+          : `last batch in ${millis(freshness.lastMs)}`),
     ],
   };
 }
@@ -65,7 +68,7 @@ function flow(pipeline, status) {
 
 function more({ topic, group, partitions, rows, parked, sweep, sweepIntervalSeconds }) {
   const swept = sweep
-    ? `swept ${ago(sweep.ageSeconds)}, ${count(sweep.synced)} rescued`
+    ? `swept ${ago(sweep.ageSeconds)}${sweep.synced ? `, ${count(sweep.synced)} rescued` : ''}`
     : rows && 'no sweep yet';
   const offsets = partitions.map(({ partition, committed, high, lag, lagSeconds }) => [
     String(partition),
@@ -106,7 +109,7 @@ function more({ topic, group, partitions, rows, parked, sweep, sweepIntervalSeco
         h(
           'p',
           `A sweep every ${duration(sweepIntervalSeconds)}`,
-          sweep && `; the last took ${millis(sweep.durationMs)}`,
+          sweep && `; the last took ${millis(sweep.durationMs || 1)}`,
         ),
       ),
     ),

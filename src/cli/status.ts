@@ -40,7 +40,8 @@ const COLUMNS: Record<string, (pipeline: PipelineStatus) => Cell> = {
   synced: ({ rows }) => rows && Object.values(rows).reduce((sum, { synced }) => sum + synced, 0),
   rescued: ({ rows }) => rows && (rows.reconciler?.synced ?? 0),
   freshness: ({ freshness: { lastMs } }) => duration(lastMs && lastMs / 1000),
-  'last write': ({ lastWriteSeconds }) => duration(lastWriteSeconds, ' ago'),
+  'last write': ({ lastWriteSeconds }) =>
+    lastWriteSeconds !== null && lastWriteSeconds < 1 ? 'just now' : duration(lastWriteSeconds, ' ago'),
 };
 
 /** Each reason once, however many pipelines share it. A server's error is already in its own line. */

@@ -27,7 +27,11 @@ export async function startMonitor({ settings, db, log }: TestDeployment, beside
   const stopping = new AbortController();
   let running!: Promise<void>;
   const url = await new Promise<string>((onListening, reject) => {
-    running = runService({ settings, db, log }, { only: ['monitor', ...beside], onListening }, stopping.signal);
+    running = runService(
+      { settings, db, log },
+      { only: ['monitor', ...beside], onListening },
+      stopping.signal,
+    );
     running.catch(reject);
   });
   const get = (path: string, init?: RequestInit) => fetch(url + path, init);
@@ -38,7 +42,8 @@ export async function startMonitor({ settings, db, log }: TestDeployment, beside
   const sees = (wanted: (pipeline: PipelineStatus, status: Status) => unknown) => {
     let last: Status;
     return until(
-      async () => wanted((last = await status()).pipelines[0]!, last) && { ...last.pipelines[0]!, status: last },
+      async () =>
+        wanted((last = await status()).pipelines[0]!, last) && { ...last.pipelines[0]!, status: last },
       () => `${String(wanted)} in ${JSON.stringify(last)}`,
     ) as Promise<PipelineStatus & { status: Status }>;
   };
