@@ -64,7 +64,7 @@ export function lostContact(cause, lastAt) {
   ];
 }
 
-function stageTable({ stages = [], at }) {
+function stageTable({ stages, at }) {
   const since = (time) => (time ? ago((Date.parse(at) - Date.parse(time)) / 1000) : 'never');
   const rows = stages.map(
     ({ stage, failing, lastStatus, lastStartedAt, lastSuccessAt, items, costTodayUsd }) => [

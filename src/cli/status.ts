@@ -62,6 +62,22 @@ function remarks({ mysql, kafka, pipelines, notices }: Status): string[] {
   );
 }
 
+function stageTable({ stages, at }: Status): string {
+  const since = (time: string | null): Cell =>
+    time && duration(Math.max(0, Date.parse(at) - Date.parse(time)) / 1000, ' ago');
+  const rows = stages.map((one) => [
+    one.stage,
+    one.lastStatus,
+    since(one.lastStartedAt),
+    since(one.lastSuccessAt),
+    one.items,
+    `$${one.costTodayUsd.toFixed(2)}`,
+  ]);
+  return rows.length > 0
+    ? formatTable(['stage', 'last run', 'started', 'last success', 'items', 'cost today'], rows)
+    : '';
+}
+
 function formatStatus(status: Status): string {
   const lines = (texts: string[]): string => texts.map(printable).join('\n');
   const rows = status.pipelines.map((pipeline) => Object.values(COLUMNS).map((cell) => cell(pipeline)));
@@ -69,6 +85,7 @@ function formatStatus(status: Status): string {
     lines([status.summary]),
     lines(hops(status)),
     formatTable(Object.keys(COLUMNS), rows),
+    stageTable(status),
     lines(remarks(status)),
   ]
     .filter(Boolean)

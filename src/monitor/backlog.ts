@@ -8,6 +8,9 @@ import { pendingRows } from '../reconciler/sweep.js';
 /** Counting stops here, so that it costs the same behind a backlog of millions. */
 export const MAX_COUNTED = 100_000;
 const MAX_QUERY_MS = 1500;
+/** Beyond a first second, counting gets this share of the time. */
+const TIME_SHARE = 0.02;
+const ALLOWANCE_MS = 1000;
 const QUERY_TIMED_OUT = 3024;
 
 export interface IdRange {
@@ -44,13 +47,14 @@ export async function backlogQuery(db: Database, pipeline: Pipeline): Promise<st
 export class BacklogCounter {
   #sql?: { text: string; madeAt: number };
   #last?: Backlog;
-  #restUntil = 0;
+  /** When the time spent so far will have been earned. */
+  #paidAt = 0;
 
   constructor(private readonly pipeline: Pipeline) {}
 
   /** Undefined if it takes too long, as on a large table with no index on its mark. */
   async count(db: Database): Promise<Backlog | undefined> {
-    if (Date.now() < this.#restUntil) return this.#last;
+    if ((this.#paidAt - Date.now()) * TIME_SHARE > ALLOWANCE_MS) return this.#last;
     if (!this.#sql || Date.now() - this.#sql.madeAt > 60_000) {
       this.#sql = { text: await backlogQuery(db, this.pipeline), madeAt: Date.now() };
     }
@@ -70,8 +74,7 @@ export class BacklogCounter {
       this.#sql = this.#last = undefined;
       if (!hasErrno(error, QUERY_TIMED_OUT)) throw error;
     }
-    const tookMs = Date.now() - at;
-    if (tookMs > 100) this.#restUntil = Date.now() + 20 * Math.min(tookMs, MAX_QUERY_MS);
+    this.#paidAt = Math.max(this.#paidAt, at) + Math.min(Date.now() - at, MAX_QUERY_MS) / TIME_SHARE;
     return this.#last;
   }
 }

@@ -7,6 +7,7 @@ import { Fetcher } from '../topics/fetcher.js';
 import { groupOf, topicOf, type KafkaSettings } from '../topics/settings.js';
 import type { Sampler } from './probe.js';
 import type { PartitionStatus } from './status.js';
+import { PASSING_SECONDS } from './verdict.js';
 
 /** One record, as far as the monitor cares. Times are in milliseconds since 1970. */
 export interface Peeked {
@@ -25,9 +26,6 @@ export interface GroupSample {
 
 /** By pipeline. One whose topic is missing is absent. */
 export type KafkaSample = Map<string, GroupSample>;
-
-/** Until then the newest event is about as old as the oldest, and not worth a fetch. */
-const LONG_WAIT_SECONDS = 2;
 
 /** Asks the brokers, so that it needs no processor to be alive. */
 export class KafkaSampler implements Sampler<KafkaSample> {
@@ -73,7 +71,7 @@ export class KafkaSampler implements Sampler<KafkaSample> {
       const oldest = next < high ? await this.#peek('oldest', topic, partition, next) : undefined;
       const lagSeconds = oldest ? Math.max(0, askedAt - oldest.publishedAt) / 1000 : 0;
       const newest =
-        lagSeconds > LONG_WAIT_SECONDS ? await this.#peek('newest', topic, partition, high - 1) : undefined;
+        lagSeconds > PASSING_SECONDS ? await this.#peek('newest', topic, partition, high - 1) : undefined;
       waiting.push(...[oldest, newest].filter((record) => record !== undefined));
       return { partition, low, high, committed, lag: high - next, lagSeconds };
     });

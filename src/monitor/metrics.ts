@@ -1,5 +1,11 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { VERDICTS, type PartitionStatus, type PipelineStatus, type Status } from './status.js';
+import {
+  VERDICTS,
+  type PartitionStatus,
+  type PipelineStatus,
+  type StageStatus,
+  type Status,
+} from './status.js';
 
 /** A value that is null or undefined could not be measured, and its series is left out. */
 type Series = [labels: Record<string, string | number>, value: number | boolean | null | undefined];
@@ -24,6 +30,11 @@ const byPartition =
         value(one),
       ]),
     );
+
+const byStage =
+  (value: (stage: StageStatus) => Value): Read =>
+  ({ stages }) =>
+    stages.map((one) => [{ stage: one.stage }, value(one)]);
 
 const ofTopic = ({ topic }: PipelineStatus): Series[0] => ({ topic });
 const ofGroup = ({ group, topic }: PipelineStatus): Series[0] => ({ consumergroup: group, topic });
@@ -158,6 +169,31 @@ const METRICS: [name: string, help: string, read: Read][] = [
     'landfall_last_incident_age_seconds',
     'The time since a binlog gap or a loss of events.',
     ({ incidents }) => incidents.map(({ pipeline, cause, ageSeconds }) => [{ pipeline, cause }, ageSeconds]),
+  ],
+  [
+    'landfall_stage_failing',
+    "Whether the stage's last run ended without success.",
+    byStage((one) => one.failing),
+  ],
+  ['landfall_stage_running', 'Runs that have not ended.', byStage((one) => one.running)],
+  [
+    'landfall_stage_runs_total',
+    'Runs that have ended.',
+    ({ stages }) =>
+      stages.flatMap(({ stage, runs }) =>
+        Object.entries(runs)
+          .filter(([status]) => status !== 'starting' && status !== 'running')
+          .map(([status, count]): Series => [{ stage, status }, count]),
+      ),
+  ],
+  ['landfall_stage_items_total', 'Items read from Apify.', byStage((one) => one.items)],
+  ['landfall_stage_cost_today_usd', "What today's runs have cost.", byStage((one) => one.costTodayUsd)],
+  [
+    'landfall_stage_last_success_age_seconds',
+    'The time since a run last succeeded.',
+    byStage(({ lastSuccessAt }) =>
+      lastSuccessAt === null ? null : (Date.now() - Date.parse(lastSuccessAt)) / 1000,
+    ),
   ],
   // prom-client's own set would sample the event loop a hundred times a second.
   [

@@ -10,9 +10,10 @@ import type { Counts } from '../pipeline/batch.js';
 import { OUTBOX_TABLE } from '../pipeline/outbox.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { TALLIES_TABLE } from '../pipeline/tallies.js';
+import { stageReports } from '../stages/report.js';
 import { MAX_COUNTED, type Backlog, type BacklogCounter } from './backlog.js';
 import type { Sampler } from './probe.js';
-import type { Incident, ProblemStatus, ReaderStatus, SweepStatus } from './status.js';
+import type { Incident, ProblemStatus, ReaderStatus, StageStatus, SweepStatus } from './status.js';
 
 export interface ReaderSample extends Omit<ReaderStatus, 'up'> {
   /** Some process holds the reader's lock. */
@@ -37,6 +38,7 @@ export interface TablesSample {
 export interface MysqlSample {
   reader: ReaderSample;
   pipelines: Map<string, TablesSample>;
+  stages: StageStatus[];
   incidents: Incident[];
   problems: ProblemStatus[];
 }
@@ -62,6 +64,10 @@ export class MysqlSampler implements Sampler<MysqlSample> {
     const reader = await this.#reader();
     const [tallies, sweeps] = [await this.#tallies(), await this.#sweeps()];
     const [incidents, problems] = [await this.#incidents(), await this.#problems()];
+    const stages = (await stageReports(this.#db)).map((report) => ({
+      ...report,
+      failing: !['starting', 'running', 'succeeded'].includes(report.lastStatus),
+    }));
     const pipelines = [...this.counters].map(async ([{ name }, counter]) => {
       const tables: TablesSample = {
         tallies: tallies.filter(({ pipeline }) => pipeline === name),
@@ -75,7 +81,7 @@ export class MysqlSampler implements Sampler<MysqlSample> {
       }
       return [name, tables] as const;
     });
-    return { reader, pipelines: new Map(await Promise.all(pipelines)), incidents, problems };
+    return { reader, pipelines: new Map(await Promise.all(pipelines)), stages, incidents, problems };
   }
 
   close(): Promise<void> {

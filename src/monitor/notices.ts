@@ -1,4 +1,5 @@
 import type { Notice, Status } from './status.js';
+import { PASSING_SECONDS } from './verdict.js';
 import { counted, formatSeconds, helpFor } from './words.js';
 
 const DAY_SECONDS = 86_400;
@@ -10,7 +11,11 @@ const INCIDENTS: Record<string, string> = {
   'events-lost': 'Kafka was found to have lost events',
 };
 
-export function noticesOf({ pipelines, incidents }: Pick<Status, 'pipelines' | 'incidents'>): Notice[] {
+export function noticesOf({
+  pipelines,
+  stages,
+  incidents,
+}: Pick<Status, 'pipelines' | 'stages' | 'incidents'>): Notice[] {
   const notices: Notice[] = [];
   const add = (subject: string, anchor: string, message: string): void =>
     void notices.push({ subject, message, help: helpFor(anchor) });
@@ -45,6 +50,9 @@ export function noticesOf({ pipelines, incidents }: Pick<Status, 'pipelines' | '
       add(name, 'rows-pending-too-long', message);
     }
   }
+  for (const { stage, failing, lastStatus, lastNote } of stages) {
+    if (failing) add(stage, 'stage-failing', `The last run ended as ${lastStatus}. ${lastNote ?? ''}`.trim());
+  }
   return notices;
 }
 
@@ -61,7 +69,7 @@ export function summaryOf({
   if (failing.length === 0) {
     const busy = pipelines.some(
       ({ lagSeconds, oldestPendingSeconds, catchUpSeconds }) =>
-        Math.max(lagSeconds ?? 0, oldestPendingSeconds ?? 0, catchUpSeconds ?? 0) >= 2,
+        Math.max(lagSeconds ?? 0, oldestPendingSeconds ?? 0, catchUpSeconds ?? 0) >= PASSING_SECONDS,
     );
     return busy ? 'Healthy, and catching up.' : 'All tables are fresh.';
   }

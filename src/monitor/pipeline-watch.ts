@@ -7,7 +7,7 @@ import type { GroupSample } from './kafka-sampler.js';
 import type { TablesSample } from './mysql-sampler.js';
 import type { PipelineStatus } from './status.js';
 import { OffsetWatch, Trend } from './trends.js';
-import { GLANCE_SECONDS, judge, type Evidence } from './verdict.js';
+import { judge, type Evidence } from './verdict.js';
 
 export const TREND_MS = 10_000;
 
@@ -23,8 +23,9 @@ export class PipelineWatch {
   readonly #pending = new PendingClock();
   #lastId?: Id | null;
   #grewAt?: number;
-  /** When the lag was last seen to be 0, before the present sample. */
-  #drainedAt = 0;
+  /** The stream was seen to have finished with everything committed before this time. */
+  #drained = 0;
+  #missed = 0;
 
   constructor(
     readonly pipeline: Pipeline,
@@ -55,11 +56,10 @@ export class PipelineWatch {
       // What piled up with no processor there says nothing about whether processors keep up.
       lagSlope: this.#lag.add(at, group?.members && tables ? lag : undefined),
       lastBatchSeconds: stream?.ageSeconds ?? null,
-      missed: lag === 0 && this.#wasMissed(shared, backlog, pendingSince) ? backlog!.pending : 0,
+      missed: this.#countMissed(shared, lag, backlog, pendingSince),
       lastSweepSeconds: sweep?.ageSeconds ?? null,
       sweepIntervalSeconds: reconcileIntervalMs / 1000,
     });
-    if (lag === 0) this.#drainedAt = at;
 
     const synced = tables && tallies.reduce((sum, one) => sum + one.synced, 0);
     const rate = this.#synced.add(at, synced);
@@ -105,16 +105,16 @@ export class PipelineWatch {
     return Math.min(seenAt, ...events.map(({ committedAt, publishedAt }) => committedAt ?? publishedAt));
   }
 
-  /** The reader has read past the rows and the processors have nothing left, yet the rows are still pending. */
-  #wasMissed({ at, reader }: Shared, backlog?: Backlog, since?: number): boolean {
-    if (!backlog || since === undefined || !reader || reader.delaySeconds === null) return false;
+  /** Rows that are pending although the reader and then the processors have gone past them. */
+  #countMissed({ at, reader }: Shared, lag?: number, backlog?: Backlog, since?: number): number {
+    if (!backlog || since === undefined) this.#missed = 0;
+    // A count from before the drain proves nothing.
+    else if (backlog.at >= at)
+      this.#missed = since < this.#drained ? Math.max(1, backlog.pending - (lag ?? 0)) : 0;
     const { database, table } = this.pipeline;
-    return (
-      backlog.at - since >= GLANCE_SECONDS * 1000 &&
-      at - reader.delaySeconds * 1000 > since &&
-      this.#drainedAt > since &&
-      !reader.snapshots.some((snapshot) => snapshot.table === `${database}.${table}`)
-    );
+    if (lag === 0 && reader?.up && !reader.snapshots.some((one) => one.table === `${database}.${table}`))
+      this.#drained = at - reader.delaySeconds! * 1000;
+    return this.#missed;
   }
 
   /** The latest trace of the crawler on any hop, so that a broken hop does not make it look silent. */

@@ -1,5 +1,6 @@
 // What `landfall status --json` and /api/status give. Null means that it could not be measured.
 import type { Counts } from '../pipeline/batch.js';
+import type { StageReport } from '../stages/report.js';
 
 export const VERDICTS = [
   'ok',
@@ -108,6 +109,11 @@ export interface ProblemStatus {
   ageSeconds: number;
 }
 
+export interface StageStatus extends StageReport {
+  /** The newest run has ended, and not in success. */
+  failing: boolean;
+}
+
 /** The latest binlog gap, or a pipeline's latest loss of events. */
 export interface Incident {
   pipeline: string;
@@ -131,6 +137,7 @@ export interface Status {
   kafka: ServerStatus;
   reader: ReaderStatus | null;
   pipelines: PipelineStatus[];
+  stages: StageStatus[];
   notices: Notice[];
   incidents: Incident[];
   problems: ProblemStatus[];

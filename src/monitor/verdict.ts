@@ -5,6 +5,8 @@ import { counted, formatSeconds, helpFor } from './words.js';
 
 /** An event may wait this long, and a heartbeat be this late, before anything is called wrong. */
 export const PATIENCE_SECONDS = 15;
+/** Under steady load a few events are always on their way, for less than this. */
+export const PASSING_SECONDS = 2;
 /** The shortest watch from which standing still can be told from being between two batches. */
 export const GLANCE_SECONDS = 3;
 
@@ -77,8 +79,7 @@ function consumption(evidence: Evidence): Judgement | undefined {
     const reason = `Processors are running but commit nothing on ${where}: ${backlog}. Their log says why.`;
     return fault('stalled', 'processors', 'processors-stalled', reason);
   }
-  // Under steady load a few events are always on their way.
-  if (oldest < 2) return undefined;
+  if (oldest < PASSING_SECONDS) return undefined;
   if (lagSlope !== null && lagSlope < 0) {
     const seconds = lag / -lagSlope;
     return fine(`Draining a burst: ${backlog}; caught up in about ${formatSeconds(seconds)}.`, seconds);

@@ -11,7 +11,7 @@ import { PipelineWatch, TREND_MS } from './pipeline-watch.js';
 import { Probe } from './probe.js';
 import type { ReaderStatus, Status } from './status.js';
 import { Trend } from './trends.js';
-import { GLANCE_SECONDS, PATIENCE_SECONDS } from './verdict.js';
+import { GLANCE_SECONDS, PASSING_SECONDS, PATIENCE_SECONDS } from './verdict.js';
 
 /** A server that takes longer is reported as down. */
 const DEADLINE_MS = 4000;
@@ -21,11 +21,14 @@ function readerStatus({ locked, ...reader }: ReaderSample): ReaderStatus {
   return { up: locked && (reader.heartbeatSeconds ?? Infinity) < PATIENCE_SECONDS, ...reader };
 }
 
-/** Whether a longer look could change the verdict. */
-function inDoubt({ reader, pipelines }: Status): boolean {
+/** Whether a longer look could change the verdict. Rows that came and went since `firstAt` were just passing. */
+function inDoubt({ at, reader, pipelines }: Status, firstAt: number): boolean {
   const late = (reader?.delaySeconds ?? 0) > PATIENCE_SECONDS;
+  const watchedSeconds = (Date.parse(at) - firstAt) / 1000;
   return pipelines.some(
-    ({ verdict, lag, pending }) => ['ok', 'falling-behind'].includes(verdict) && (late || lag || pending),
+    ({ verdict, lagSeconds, pending, oldestPendingSeconds }) =>
+      ['ok', 'falling-behind'].includes(verdict) &&
+      (late || lagSeconds! >= PASSING_SECONDS || (pending && oldestPendingSeconds! >= watchedSeconds / 2)),
   );
 }
 
@@ -73,7 +76,7 @@ export class Watcher {
     const pipelines = this.watches.map((watch) =>
       watch.update(shared, groups?.get(watch.pipeline.name), tables?.pipelines.get(watch.pipeline.name)),
     );
-    const { incidents = [], problems = [] } = tables ?? {};
+    const { stages = [], incidents = [], problems = [] } = tables ?? {};
     return {
       at: new Date(at).toISOString(),
       healthy: pipelines.every(({ verdict }) => verdict === 'ok'),
@@ -82,7 +85,8 @@ export class Watcher {
       kafka,
       reader,
       pipelines,
-      notices: noticesOf({ pipelines, incidents }),
+      stages,
+      notices: noticesOf({ pipelines, stages, incidents }),
       incidents,
       problems,
     };
@@ -91,9 +95,10 @@ export class Watcher {
   /** A verdict without history: one sample where that settles it, and else a few seconds of them. */
   async glance(signal: AbortSignal): Promise<Status> {
     let status = await this.look();
-    const until = Date.now() + GLANCE_SECONDS * 1000;
-    while (inDoubt(status) && Date.parse(status.at) < until && !signal.aborted) {
-      await sleep(Math.min(1000, Math.max(0, until - Date.now()) + 5), signal);
+    const firstAt = Date.now();
+    const until = firstAt + (GLANCE_SECONDS + 1) * 1000;
+    while (inDoubt(status, firstAt) && Date.parse(status.at) < until && !signal.aborted) {
+      await sleep(1000, signal);
       status = await this.look();
     }
     return status;

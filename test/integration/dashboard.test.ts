@@ -1,7 +1,7 @@
 import { chromium } from 'playwright-core';
 import { expect, test } from 'vitest';
 import { deploy } from '../support/fixture.js';
-import { chromiumPath, NO_CHROMIUM, startMonitor } from '../support/monitor.js';
+import { chromiumPath, NO_CHROMIUM, recordStageRuns, startMonitor } from '../support/monitor.js';
 import { listing, many } from '../support/rows.js';
 
 const MARKUP = '<img src=x onerror="document.title=1">';
@@ -22,6 +22,7 @@ test('the dashboard follows a deployment from healthy to failing to gone', async
     page.locator(selector, { hasText: text }).waitFor();
 
   await d.insert('scrape_cache', [...many(11, listing), listing(99, { inserted_updated: MARKUP })]);
+  await recordStageRuns(d, MARKUP);
   await page.goto(monitor.url);
   await shows('.step.clean', '12 synced');
   await shows('.hero.good h1', 'All tables are fresh.');
@@ -29,6 +30,8 @@ test('the dashboard follows a deployment from healthy to failing to gone', async
   expect(await page.locator('.plot canvas').count()).toBe(3);
 
   await shows('.problems .message', '<img src=x onerror=');
+  await shows('.notices', MARKUP);
+  await shows('.stages tbody tr', /scrape-full.*failed.*1,234/);
   expect(await page.locator('main img').count()).toBe(0);
 
   await page.locator('summary').click();

@@ -1,7 +1,14 @@
 import { expect, test } from 'vitest';
 import { backlogQuery, MAX_COUNTED } from '../../src/monitor/backlog.js';
 import { deploy } from '../support/fixture.js';
-import { hasPromtool, NO_PROMTOOL, oneShot, promtool, startMonitor } from '../support/monitor.js';
+import {
+  hasPromtool,
+  NO_PROMTOOL,
+  oneShot,
+  promtool,
+  recordStageRuns,
+  startMonitor,
+} from '../support/monitor.js';
 import { categoryRow, many } from '../support/rows.js';
 import { kafkaTool } from '../support/servers.js';
 import { until } from '../support/until.js';
@@ -72,7 +79,14 @@ test("lag equals that of Kafka's own tool while processors are stopped, and is 0
     oldestPendingSeconds: 0,
     rows: { stream: { synced: 5007 } },
   });
-  expect(await oneShot(d)).toMatchObject({ code: 0, lag: 0, status: { summary: 'All tables are fresh.' } });
+
+  await recordStageRuns(d, 'It said \x1b[2J.');
+  const { code, stdout } = await d.cli(['status']);
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/^All tables are fresh\./);
+  expect(stdout).toMatch(/^category-rankings +ok +0 +0 s +0 +- +0 +5,007 +0 /m);
+  expect(stdout).toMatch(/^scrape-full +failed .* 1,234 +\$1\.50$/m);
+  expect(stdout).toContain('scrape-full: The last run ended as failed. It said \\u001b[2J.');
 });
 
 test('freshness counts each synced row once, and a parked row is not pending', async () => {
@@ -111,6 +125,7 @@ test('`run --only monitor` serves metrics that promtool accepts', async ({ skip 
   await d.insert(TABLE, many(3, categoryRow));
   await d.drained();
   await d.reconcile();
+  await recordStageRuns(d, 'It crashed.');
   const command = d.start(['run', '--only', 'monitor']);
   await command.ready();
   const url = await until(() => /"url":"([^"]+)"/.exec(command.output.stderr)?.[1], 'the address');
@@ -118,6 +133,8 @@ test('`run --only monitor` serves metrics that promtool accepts', async ({ skip 
   expect(text).toContain(
     'landfall_rows_total{pipeline="category-rankings",path="stream",outcome="synced"} 3\n',
   );
+  expect(text).toContain('landfall_stage_failing{stage="scrape-full"} 1\n');
+  expect(text).toContain('landfall_stage_items_total{stage="scrape-full"} 1234\n');
   expect(promtool(['check', 'metrics'], text)).toEqual({ code: 0, output: '' });
   expect((await command.stop()).code).toBe(0);
 });

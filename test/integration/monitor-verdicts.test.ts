@@ -86,11 +86,11 @@ test.concurrent('a growing lag is falling behind, and a draining one gets a time
     table: 't_ticks',
     identity: ['id'],
     transform: (row) => row,
-    sink: { tables: [], write },
+    sink: { tables: ['tocks'], write },
   });
   await using d = await deploy({
     env: { LANDFALL_PIPELINES: 'ticks', LANDFALL_KAFKA_PARTITIONS: '1' },
-    sql: 'CREATE TABLE t_ticks (id INT AUTO_INCREMENT PRIMARY KEY, status TINYINT NOT NULL, KEY (status))',
+    sql: 'CREATE TABLE t_ticks (id INT AUTO_INCREMENT PRIMARY KEY, status TINYINT NOT NULL, KEY (status)); CREATE TABLE tocks (id INT PRIMARY KEY)',
     config: { pipelines: [ticks] },
   });
   await using monitor = await startMonitor(d, ['reader']);

@@ -3,7 +3,9 @@ import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import type { PipelineStatus, Status } from '../../src/monitor/status.js';
+import { mysqlTime } from '../../src/mysql/rows.js';
 import { runService, type PartName } from '../../src/service/service.js';
+import { today } from '../../src/stages/ledger.js';
 import type { TestDeployment } from './deployment.js';
 import { until } from './until.js';
 
@@ -54,6 +56,24 @@ export async function startMonitor({ settings, db, log }: TestDeployment, beside
     return Object.fromEntries(lines.map((line) => [line.split(' ')[0]!, Number(line.split(' ')[1])]));
   };
   return { url, get, status, sees, metrics, stop, [Symbol.asyncDispose]: stop };
+}
+
+/** A scrape that succeeded, and then one that failed with the note. */
+export function recordStageRuns(deployment: TestDeployment, note: string) {
+  const run = {
+    stage: 'scrape-full',
+    source: 'ams',
+    actor: 'a/b',
+    marks: {},
+    cap_usd: 5,
+    cost_usd: 0.75,
+    day: today(),
+    finished_at: mysqlTime(new Date()),
+  };
+  return deployment.insert('landfall_stage_runs', [
+    { ...run, status: 'succeeded', items_read: 1200 },
+    { ...run, status: 'failed', items_read: 34, note },
+  ]);
 }
 
 /** What a one-shot `landfall status --json` says of the first pipeline. */
