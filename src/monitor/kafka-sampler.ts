@@ -5,7 +5,7 @@ import { KafkaClient } from '../topics/client.js';
 import { decodeEvent, isEvent } from '../topics/events.js';
 import { Fetcher } from '../topics/fetcher.js';
 import { groupOf, topicOf, type KafkaSettings } from '../topics/settings.js';
-import type { Sampler } from './probe.js';
+import type { Sampler, Within } from './probe.js';
 import type { PartitionStatus } from './status.js';
 import { PASSING_SECONDS } from './verdict.js';
 
@@ -38,6 +38,7 @@ export class KafkaSampler implements Sampler<KafkaSample> {
   constructor(
     private readonly settings: KafkaSettings,
     private readonly pipelines: Pipeline[],
+    private readonly within: Within,
   ) {
     this.#client = new KafkaClient(settings);
     this.#admin = new TopicAdmin(this.#client);
@@ -45,7 +46,7 @@ export class KafkaSampler implements Sampler<KafkaSample> {
 
   async sample(): Promise<KafkaSample> {
     const exists = (pipeline: Pipeline): boolean => this.#topics.includes(topicOf(this.settings, pipeline));
-    if (!this.pipelines.every(exists)) this.#topics = await this.#admin.list();
+    if (!this.pipelines.every(exists)) this.#topics = await this.within(this.#admin.list());
     const groups = this.pipelines
       .filter(exists)
       .map(async (pipeline) => [pipeline.name, await this.#group(pipeline)] as const);
@@ -58,10 +59,10 @@ export class KafkaSampler implements Sampler<KafkaSample> {
 
   async #group(pipeline: Pipeline): Promise<GroupSample> {
     const [topic, group] = [topicOf(this.settings, pipeline), groupOf(this.settings, pipeline)];
-    const members = await this.#admin.memberCount(group);
+    const members = await this.within(this.#admin.memberCount(group));
     // In this order, an offset is past the end only if the topic has lost events.
-    const offsets = await this.#admin.committed(group, topic);
-    const ranges = await this.#admin.ranges(topic);
+    const offsets = await this.within(this.#admin.committed(group, topic));
+    const ranges = await this.within(this.#admin.ranges(topic));
     const askedAt = Date.now();
     const waiting: Peeked[] = [];
     const partitions = ranges.map(async ({ partition, low, high }): Promise<PartitionStatus> => {
@@ -84,7 +85,8 @@ export class KafkaSampler implements Sampler<KafkaSample> {
     if (known?.offset === offset) return known.record;
     if (!this.#fetchers.has(topic)) this.#fetchers.set(topic, new Fetcher(this.#client, topic));
     // Asked for one byte, a broker gives the one batch that holds the offset.
-    const [first] = (await this.#fetchers.get(topic)!.fetch(new Map([[partition, offset]]), 0, 1)).records;
+    const fetching = this.#fetchers.get(topic)!.fetch(new Map([[partition, offset]]), 0, 1);
+    const [first] = (await this.within(fetching)).records;
     if (!first) return undefined;
     const record: Peeked = { publishedAt: first.timestamp };
     const event = decodeEvent(first.value);

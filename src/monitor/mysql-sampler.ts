@@ -12,7 +12,7 @@ import type { Pipeline } from '../pipeline/pipeline.js';
 import { TALLIES_TABLE } from '../pipeline/tallies.js';
 import { stageReports } from '../stages/report.js';
 import { MAX_COUNTED, type Backlog, type BacklogCounter } from './backlog.js';
-import type { Sampler } from './probe.js';
+import type { Sampler, Within } from './probe.js';
 import type { Incident, ProblemStatus, ReaderStatus, StageStatus, SweepStatus } from './status.js';
 
 export interface ReaderSample extends Omit<ReaderStatus, 'up'> {
@@ -56,15 +56,17 @@ export class MysqlSampler implements Sampler<MysqlSample> {
     settings: MysqlSettings,
     private readonly prefix: string,
     private readonly counters: Map<Pipeline, BacklogCounter>,
+    private readonly within: Within,
   ) {
     this.#db = new Database(settings);
   }
 
   async sample(): Promise<MysqlSample> {
-    const reader = await this.#reader();
-    const [tallies, sweeps] = [await this.#tallies(), await this.#sweeps()];
-    const [incidents, problems] = [await this.#incidents(), await this.#problems()];
-    const stages = (await stageReports(this.#db)).map((report) => ({
+    const { within } = this;
+    const reader = await within(this.#reader());
+    const [tallies, sweeps] = [await within(this.#tallies()), await within(this.#sweeps())];
+    const [incidents, problems] = [await within(this.#incidents()), await within(this.#problems())];
+    const stages = (await within(stageReports(this.#db))).map((report) => ({
       ...report,
       failing: !['starting', 'running', 'succeeded'].includes(report.lastStatus),
     }));
@@ -74,7 +76,7 @@ export class MysqlSampler implements Sampler<MysqlSample> {
         sweep: sweeps.get(name),
       };
       try {
-        tables.backlog = await counter.count(this.#db);
+        tables.backlog = await within(counter.count(this.#db));
       } catch (error) {
         if (hasErrno(error, 0) || !(error instanceof LandfallError)) throw error;
         tables.error = error.message;

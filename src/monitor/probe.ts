@@ -1,5 +1,10 @@
 import { LandfallError, messageOf } from '../common/errors.js';
 
+/** Gives one request its deadline. A server that is slow, but answers each, is not down. */
+export type Within = <T>(answer: Promise<T>) => Promise<T>;
+
+class Silence extends LandfallError {}
+
 /** Connections to one server, and what is asked through them. */
 export interface Sampler<T> {
   sample(): Promise<T>;
@@ -16,7 +21,7 @@ export interface Reading<T> {
 export interface ProbeOptions<T> {
   /** Such as `MySQL at db:3306`. */
   server: string;
-  open(): Sampler<T>;
+  open(within: Within): Sampler<T>;
   isAnswer(error: unknown): boolean;
   deadlineMs: number;
 }
@@ -24,7 +29,7 @@ export interface ProbeOptions<T> {
 /** New connections see new partitions, leaders and indexes. */
 const RENEW_MS = 60_000;
 
-/** Samples a server over long-lived connections. It never throws, and never waits past its deadline. */
+/** Samples a server over long-lived connections. It never throws. */
 export class Probe<T> {
   #sampler?: Sampler<T>;
   #openedAt = 0;
@@ -32,30 +37,27 @@ export class Probe<T> {
 
   constructor(private readonly options: ProbeOptions<T>) {}
 
+  readonly #within: Within = (answer) =>
+    new Promise((resolve, reject) => {
+      const { server, deadlineMs } = this.options;
+      const message = `${server} does not answer within ${deadlineMs / 1000} s. Check that it is running, and its load.`;
+      // If it was this process that was busy, the answer is read before the immediate runs.
+      const timer = setTimeout(() => setImmediate(reject, new Silence(message)), deadlineMs);
+      void answer.then(resolve, reject).finally(() => clearTimeout(timer));
+    });
+
   async read(): Promise<Reading<T>> {
-    const { server, deadlineMs } = this.options;
-    const silence = new LandfallError(
-      `${server} does not answer within ${deadlineMs / 1000} s. Check that it is running, and its load.`,
-    );
-    let timer: NodeJS.Timeout | undefined;
-    const deadline = new Promise<never>((_, reject) => (timer = setTimeout(reject, deadlineMs, silence)));
     if (Date.now() - this.#openedAt > RENEW_MS) void this.#drop();
+    const reused = this.#sampler !== undefined;
+    if (!reused) this.#openedAt = Date.now();
+    this.#sampler ??= this.options.open(this.#within);
     try {
-      for (;;) {
-        const reused = this.#sampler !== undefined;
-        if (!reused) this.#openedAt = Date.now();
-        this.#sampler ??= this.options.open();
-        try {
-          return { value: await Promise.race([this.#sampler.sample(), deadline]), up: true, error: null };
-        } catch (error) {
-          void this.#drop();
-          // An old connection that broke says nothing about the server.
-          if (reused && error !== silence && !this.#closed) continue;
-          return { up: this.options.isAnswer(error), error: messageOf(error) };
-        }
-      }
-    } finally {
-      clearTimeout(timer);
+      return { value: await this.#sampler.sample(), up: true, error: null };
+    } catch (error) {
+      void this.#drop();
+      // An old connection that broke says nothing about the server.
+      if (reused && !(error instanceof Silence) && !this.#closed) return this.read();
+      return { up: this.options.isAnswer(error), error: messageOf(error) };
     }
   }
 

@@ -13,7 +13,7 @@ import type { ReaderStatus, Status } from './status.js';
 import { Trend } from './trends.js';
 import { GLANCE_SECONDS, PASSING_SECONDS, PATIENCE_SECONDS } from './verdict.js';
 
-/** A server that takes longer is reported as down. */
+/** A server that takes longer over one request is reported as down. */
 const DEADLINE_MS = 4000;
 
 function readerStatus({ locked, ...reader }: ReaderSample): ReaderStatus {
@@ -48,13 +48,13 @@ export class Watcher {
     this.#addresses = { mysql: addressOf(mysql), kafka: kafka.brokers.join() };
     this.#mysql = new Probe({
       server: `MySQL at ${this.#addresses.mysql}`,
-      open: () => new MysqlSampler(mysql, kafka.prefix, counters),
+      open: (within) => new MysqlSampler(mysql, kafka.prefix, counters, within),
       isAnswer: (error) => error instanceof MysqlError && error.errno !== 0,
       deadlineMs: DEADLINE_MS,
     });
     this.#kafka = new Probe({
       server: `Kafka at ${this.#addresses.kafka}`,
-      open: () => new KafkaSampler(kafka, pipelines),
+      open: (within) => new KafkaSampler(kafka, pipelines, within),
       isAnswer: (error) => error instanceof KafkaError && error.type !== undefined,
       deadlineMs: DEADLINE_MS,
     });

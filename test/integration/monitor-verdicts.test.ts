@@ -105,7 +105,7 @@ test.concurrent('a growing lag is falling behind, and a draining one gets a time
 
   const behind = await monitor.sees(({ verdict, rows }) => verdict === 'falling-behind' && rows?.stream);
   expect(behind).toMatchObject({ hop: 'processors', status: { summary: 'ticks is falling behind.' } });
-  expect((await glance()).verdict).toBe('falling-behind');
+  expect((await glance()).reason).toMatch(/^The lag (grows|does not shrink)/);
 
   flooding = false;
   const draining = await monitor.sees(({ catchUpSeconds }) => catchUpSeconds !== null);
