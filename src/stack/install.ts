@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { LandfallError, UsageError } from '../common/errors.js';
 import type { Logger } from '../common/log.js';
@@ -112,7 +113,10 @@ export async function findKafka(): Promise<Source<KafkaInstall>> {
         const mvn = prefix ? join(prefix, 'bin/mvn') : 'mvn';
         log.info('fetching Kafka from Maven Central (first run only)');
         const goal = ['dependency:copy-dependencies', '-DincludeScope=runtime', `-DoutputDirectory=${dir}`];
-        await run('Fetching Kafka with Maven', [mvn, '--batch-mode', '--quiet', '--file', POM, ...goal], {
+        // Java ignores HOME, and a service's or a container's user may have no home of its own.
+        const repository = `-Dmaven.repo.local=${join(homedir(), '.m2/repository')}`;
+        const options = ['--batch-mode', '--quiet', '--file', POM, repository];
+        await run('Fetching Kafka with Maven', [mvn, ...options, ...goal], {
           env: home ? { ...process.env, JAVA_HOME: home } : process.env,
           signal,
         });

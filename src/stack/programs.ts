@@ -1,6 +1,6 @@
 import { execFile, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
-import { promisify } from 'node:util';
+import { promisify, stripVTControlCharacters } from 'node:util';
 import { LandfallError } from '../common/errors.js';
 import { onAbort } from '../common/lifecycle.js';
 import { printable } from '../common/text.js';
@@ -19,7 +19,7 @@ export async function probe([program, ...args]: Command): Promise<string | undef
 }
 
 export function tail(output: string): string {
-  const lines = output.trimEnd().split('\n').slice(-TAIL_LINES);
+  const lines = stripVTControlCharacters(output).trimEnd().split('\n').slice(-TAIL_LINES);
   return lines.map((line) => `  ${printable(line.replaceAll('\t', '  '))}`).join('\n');
 }
 

@@ -66,7 +66,7 @@ describe('the documented least grants', () => {
     const service = t.start(['run'], t.env);
     await service.ready();
     await stage(11);
-    await until(async () => `${await clean()}` === '10,10,10', 'the rows');
+    await until(async () => (await clean()).join() === '10,10,10', 'the rows');
     await succeed('snapshot');
     const { stderr, code } = await service.stop();
     expect(stderr).not.toMatch(/denied/);
