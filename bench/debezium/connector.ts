@@ -39,6 +39,10 @@ export async function startConnector(
     'schema.history.internal': 'io.debezium.storage.file.history.FileSchemaHistory',
     'schema.history.internal.file.filename': join(worker.dir, `${name}.history`),
     'schema.history.internal.store.only.captured.tables.ddl': true,
+    // It cannot parse the generated column of `jobs`, which it does not capture.
+    'schema.history.internal.skip.unparseable.ddl': true,
+    // It would prefer TLS, which Landfall does not pay for here.
+    'database.ssl.mode': 'disabled',
     // These concern only its start, which is not timed.
     'snapshot.mode': 'no_data',
     'snapshot.locking.mode': 'none',

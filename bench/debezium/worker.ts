@@ -28,8 +28,15 @@ async function install(signal: AbortSignal) {
   const home = await cached(entry, async (dir) => {
     if (!(await probe(['mvn', '--version'])))
       throw new LandfallError('Fetching Debezium needs Maven (mvn). Install it, or pass --no-debezium.');
-    const goals = ['dependency:copy-dependencies', 'dependency:unpack', `-Dinto=${dir}`];
-    await run('Fetching Debezium', ['mvn', '--batch-mode', '--quiet', '--file', POM, ...goals], { signal });
+    for (const [profile, into] of Object.entries({ connect: 'connect', mysql: 'plugins/mysql' })) {
+      const goal = [
+        'dependency:copy-dependencies',
+        '-DincludeScope=runtime',
+        `-DoutputDirectory=${join(dir, into)}`,
+      ];
+      const what = ['--file', POM, '--activate-profiles', profile];
+      await run('Fetching Debezium', ['mvn', '--batch-mode', '--quiet', ...what, ...goal], { signal });
+    }
   });
   return { java, jars: join(home, 'connect'), plugins: join(home, 'plugins') };
 }
@@ -90,7 +97,7 @@ export class Peers {
     this.#workers.set(tuning, worker);
     this.description =
       `${versionIn(POM, 'debezium')} on Kafka Connect ${versionIn(POM, 'kafka')} standalone, Java ${worker.java} ` +
-      `(\`${CONNECT_JVM.join(' ')}\`), JSON converter, one partition, schema history in a file`;
+      `(\`${CONNECT_JVM.join(' ')}\`), JSON converter, one partition, no TLS, schema history in a file`;
     return worker;
   }
 

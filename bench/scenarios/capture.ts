@@ -17,32 +17,34 @@ const WATCH_MS = 25;
 interface Side extends AsyncDisposable {
   name: string;
   topic: string;
+  /** Throws if it has failed. */
+  alive(): unknown;
   /** Stops, and remembers the position. */
   mark(): Promise<void>;
   /** Starts from that position, and gives the way to stop, which tells the peak memory. */
-  rewind(): Promise<{ alive(): unknown; stop(): Promise<number> }>;
+  rewind(): Promise<() => Promise<number>>;
 }
 
 async function landfallSide(site: Site): Promise<Side> {
   const READER = ['run', '--only', 'reader'];
-  const first = site.start(READER);
-  await first.ready();
+  let reader = site.start(READER);
+  await reader.ready();
   return {
     name: 'capture',
     topic: site.topic,
+    alive: () => reader.requireRunning(),
     async mark() {
-      await first.stop();
+      await reader.stop();
       await site.query('CREATE TEMPORARY TABLE marked SELECT * FROM landfall_checkpoint');
     },
     async rewind() {
       await site.query('REPLACE INTO landfall_checkpoint SELECT * FROM marked');
-      const reader = site.start(READER, 'capture');
-      const stop = async () => {
+      reader = site.start(READER, 'capture');
+      return async () => {
         const peakMb = reader.peakMb();
         await reader.stop();
         return peakMb;
       };
-      return { alive: reader.requireRunning, stop };
     },
     [Symbol.asyncDispose]: () => Promise.resolve(),
   };
@@ -54,18 +56,18 @@ async function debeziumSide(bench: Bench, site: Site, tuning: Tuning): Promise<S
   return {
     name: `capture-${tuning}`,
     topic: connector.topic,
+    alive: connector.status,
     async mark() {
       await connector.stop();
       offsets = await connector.offsets();
     },
     async rewind() {
       await connector.resumeFrom(offsets);
-      const stop = async () => {
+      return async () => {
         await connector.stop();
         connector.worker.warm = true;
         return peakMegabytes(connector.worker.pid);
       };
-      return { alive: connector.status, stop };
     },
     [Symbol.asyncDispose]: connector[Symbol.asyncDispose],
   };
@@ -88,20 +90,20 @@ async function* run(bench: Bench) {
 
   async function time(side: Side) {
     const before = await events(side);
-    const running = await side.rewind();
+    const stop = await side.rewind();
     let [seen, movedAt] = [0, now()];
     const reach = (goal: number) =>
       poll(signal, `${goal} events in ${side.topic}`, WATCH_MS, async () => {
         const count = (await events(side)) - before;
         if (count > seen) [seen, movedAt] = [count, now()];
         // Asking how it is costs the side time, so it is asked only when it stands still.
-        if (now() - movedAt > 10_000) await running.alive();
+        if (now() - movedAt > 10_000) await side.alive();
         assert(now() - movedAt < 120_000, `${side.topic} stands still at ${count} of ${total} events.`);
         return count >= goal && { count, at: movedAt };
       });
     const from = await reach(leadIn);
     const to = await reach(total);
-    const peakMb = await running.stop();
+    const peakMb = await stop();
     assert.equal((await events(side)) - before, total, `${side.topic} has not one event for each row.`);
     assert(from.count < to.count, `${side.name} was over too soon to be timed. Give more --rows.`);
     return { rate: perSecond(to.count - from.count, to.at - from.at), peakMb };
@@ -110,7 +112,7 @@ async function* run(bench: Bench) {
   // A first transaction gives every side the same position.
   await site.fill(RANKINGS.transactionRows);
   for (const side of sides) {
-    const arrived = async () => (await events(side)) === RANKINGS.transactionRows;
+    const arrived = async () => (await side.alive(), (await events(side)) === RANKINGS.transactionRows);
     await poll(signal, `the first events in ${side.topic}`, 100, arrived, 120_000);
     await side.mark();
   }
