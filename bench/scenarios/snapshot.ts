@@ -10,6 +10,8 @@ import { STREAM } from './drain.js';
 import { warmUp } from './latency.js';
 
 const backlog = ({ rows }: Options) => Math.max(rows / 5, 4000);
+/** A snapshot gives way to live rows, so on a machine that they fill it would never end. */
+const longest = ({ seconds }: Options) => 3 * seconds;
 
 export const snapshot: Scenario = {
   name: 'snapshot',
@@ -26,7 +28,12 @@ export const snapshot: Scenario = {
       command.requireRunning();
       return (await site.query('SELECT 1 FROM landfall_snapshots WHERE published > 0')).length > 0;
     });
-    const figures = await liveLoad(bench, site, observe, command.running);
+    const figures = await liveLoad(
+      bench,
+      site,
+      observe,
+      (ms) => command.running() && ms < 1000 * longest(bench.options),
+    );
     await command.finished();
     await site.drained(service);
     await service.stop();
@@ -42,5 +49,5 @@ export const snapshot: Scenario = {
     },
   ],
   method: (options) =>
-    `The latency scenario's load, for as long as \`landfall snapshot\` takes to publish ${show(backlog(options))} pending rows that the binlog never showed.`,
+    `The latency scenario's load, for as long as \`landfall snapshot\` takes to publish ${show(backlog(options))} pending rows that the binlog never showed, or for ${longest(options)} s at most.`,
 };
