@@ -46,7 +46,7 @@ export function noticesOf({
       add(name, 'crawler-silent', `The crawler last wrote ${formatSeconds(lastWriteSeconds)} ago.`);
     if (rows && pending === null && verdict !== 'unknown') {
       const message =
-        'Counting the pending rows takes too long. The table may lack an index on its done mark.';
+        'Counting the pending rows takes too long. The table may be locked, or lack an index on its done mark.';
       add(name, 'rows-pending-too-long', message);
     }
   }
