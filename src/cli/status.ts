@@ -15,8 +15,8 @@ const duration = (seconds: number | null | undefined, suffix = ''): Cell =>
 
 function hops({ mysql, kafka, reader }: Status): string[] {
   const lines = [
-    `MySQL   ${mysql.error ?? `up at ${mysql.address}`}`,
-    `Kafka   ${kafka.error ?? `up at ${kafka.address}`}`,
+    `MySQL   ${mysql.error?.replace(/^MySQL: /, '') ?? `up at ${mysql.address}`}`,
+    `Kafka   ${kafka.error?.replace(/^Kafka: /, '') ?? `up at ${kafka.address}`}`,
   ];
   if (!reader) return lines;
   const facts = [

@@ -23,8 +23,8 @@ export interface MonitorOptions {
   onListening?: (url: string) => void;
 }
 
-/** With nobody asking, samples are this far apart. */
-const IDLE_MS = 10_000;
+/** With nobody asking, samples are this far apart: further while no row moves or waits. */
+const UNASKED_MS = { active: 10_000, quiet: 25_000 };
 /** However many ask, they are no closer than this. */
 const BUSY_MS = 1000;
 
@@ -42,13 +42,18 @@ export function createMonitor(
 
   let latest: Promise<Status> | undefined;
   let sampledAt = 0;
+  let active = true;
   const current = (maxAgeMs = BUSY_MS): Promise<Status> => {
     if (latest && Date.now() - sampledAt < maxAgeMs) return latest;
     // Whoever asks during a sample shares it.
     sampledAt = Infinity;
     return (latest = watcher
       .look()
-      .then((status) => (history.add(status, watcher.watches), status))
+      .then((status) => {
+        history.add(status, watcher.watches);
+        active = status.pipelines.some(({ lag, pending, rowsPerSecond }) => lag || pending || rowsPerSecond);
+        return status;
+      })
       .finally(() => (sampledAt = Date.now())));
   };
 
@@ -84,8 +89,10 @@ export function createMonitor(
       try {
         while (!signal.aborted) {
           // A stop does not wait for a server that is frozen.
-          current(IDLE_MS / 2).catch((err: unknown) => log.error({ err }, 'sampling failed'));
-          await sleep(IDLE_MS, signal);
+          current(UNASKED_MS[active ? 'active' : 'quiet']).catch((err: unknown) =>
+            log.error({ err }, 'sampling failed'),
+          );
+          await sleep(BUSY_MS, signal);
         }
       } finally {
         server.close().closeAllConnections();
@@ -94,6 +101,7 @@ export function createMonitor(
     },
 
     applied({ name }, applied) {
+      active = true;
       const now = Date.now();
       const delays = delaysOf(applied, now);
       metrics.observe(name, delays);

@@ -27,7 +27,7 @@ export interface ProbeOptions<T> {
 }
 
 /** New connections see new partitions, leaders and indexes. */
-const RENEW_MS = 60_000;
+const RENEW_MS = 300_000;
 
 /** Samples a server over long-lived connections. It never throws. */
 export class Probe<T> {
