@@ -1,0 +1,137 @@
+// Compares the outcome with the expectation through plain mysql2, kafkajs and avsc, and none of Landfall's code.
+import { readFileSync } from 'node:fs';
+import avro from 'avsc';
+import kafkajs from 'kafkajs';
+import type { Connection } from 'mysql2/promise';
+import type { Expectation } from './workload.js';
+
+const SCHEMAS = {
+  scrape_cache: 'ScrapeCache',
+  t_category_rankings: 'CategoryRanking',
+  t_sq_rankings: 'SearchRanking',
+  t_notes: 'Change',
+};
+
+/** Both lists must hold the same lines, equally often. */
+function compare(what: string, expected: Iterable<string>, found: Iterable<string>): string[] {
+  const missing = new Set(expected);
+  const extra = [...found].filter((line) => !missing.delete(line));
+  return Object.entries({ missing: [...missing], 'too many': extra })
+    .filter(([, lines]) => lines.length > 0)
+    .map(([how, lines]) => `${what}: ${lines.length} ${how}, such as ${lines[0]}`);
+}
+
+export async function checkTables(mysql: Connection, expected: Expectation) {
+  const lines = (map: Map<string, string>) => [...map].map((pair) => pair.join(' '));
+  const { titles, parked } = expected;
+  const checks: [string, Iterable<string>, string][] = [
+    ['companies', expected.companies, 'SELECT company_crawler_name FROM companies'],
+    ['categories', expected.categories, 'SELECT mall_category_id FROM category_rankings'],
+    ['search queries', expected.keywords, 'SELECT keyword FROM search_query_rankings'],
+    [
+      'jobs',
+      lines(expected.jobs),
+      'SELECT url, position, company_crawler_name FROM jobs LEFT JOIN companies c ON c.id = company_id',
+    ],
+    [
+      'links to jobs',
+      expected.jobs.keys(),
+      'SELECT j.url FROM scrape_cache s JOIN jobs j ON j.id = fk_job_id AND j.url = s.url',
+    ],
+    [
+      'category products',
+      lines(expected.categoryProducts),
+      `SELECT mall_category_id, mall_product_id, ranking, p.crawl_created_at, product_name, price
+       FROM product_category_rankings p LEFT JOIN category_rankings c ON c.id = category_ranking_id`,
+    ],
+    [
+      'search products',
+      lines(expected.searchProducts),
+      `SELECT keyword, mall_product_id, ranking, p.crawl_created_at, product_name
+       FROM product_search_query_rankings p LEFT JOIN search_query_rankings q ON q.id = search_query_ranking_id`,
+    ],
+    [
+      'pending rows',
+      parked,
+      'SELECT title FROM t_sq_rankings WHERE status = 0 UNION ALL SELECT title FROM t_category_rankings WHERE status = 0',
+    ],
+    [
+      'problems',
+      parked,
+      "SELECT COALESCE(title, message) FROM landfall_problems LEFT JOIN t_sq_rankings s ON s.id = row_id AND kind = 'parked'",
+    ],
+    [
+      'rows counted as synced',
+      [
+        `category-rankings ${titles.t_category_rankings.size}`,
+        `search-rankings ${titles.t_sq_rankings.size - parked.size}`,
+      ],
+      "SELECT pipeline, SUM(synced) FROM landfall_tallies WHERE pipeline <> 'jobs' GROUP BY pipeline",
+    ],
+  ];
+  const findings: string[] = [];
+  for (const [what, wanted, sql] of checks) {
+    const [rows] = await mysql.query<any[]>({ sql, rowsAsArray: true });
+    findings.push(
+      ...compare(
+        what,
+        wanted,
+        rows.map((row) => row.join(' ')),
+      ),
+    );
+  }
+  return findings;
+}
+
+export function plainKafka(brokers: string) {
+  return new kafkajs.Kafka({ brokers: [brokers], logLevel: kafkajs.logLevel.NOTHING });
+}
+
+async function readTopics(kafka: kafkajs.Kafka, topics: string[]) {
+  const [admin, consumer] = [kafka.admin(), kafka.consumer({ groupId: 'chaos-check', maxWaitTimeInMs: 100 })];
+  await Promise.all([admin.connect(), consumer.connect()]);
+  let left = 0;
+  for (const topic of topics)
+    for (const { high } of await admin.fetchTopicOffsets(topic)) left += Number(high);
+  const values = new Map(topics.map((topic) => [topic, [] as Buffer[]]));
+  await consumer.subscribe({ topics, fromBeginning: true });
+  await new Promise<void>((resolve, reject) => {
+    if (left === 0) return resolve();
+    consumer.on(consumer.events.CRASH, ({ payload }) => reject(payload.error));
+    const eachMessage = ({ topic, message }: kafkajs.EachMessagePayload) => {
+      values.get(topic)!.push(message.value!);
+      if (--left === 0) resolve();
+      return Promise.resolve();
+    };
+    consumer.run({ autoCommit: false, eachMessage }).catch(reject);
+  });
+  await Promise.all([admin.disconnect(), consumer.disconnect()]);
+  return values;
+}
+
+/** Every committed version must be there as the binlog showed it, and nothing else. Repeats are allowed. */
+export async function checkTopics(kafka: kafkajs.Kafka, prefix: string, expected: Expectation) {
+  const topics = await readTopics(
+    kafka,
+    Object.keys(SCHEMAS).map((table) => `${prefix}.${table}`),
+  );
+  const result = { findings: [] as string[], events: 0, repeats: 0 };
+  for (const [table, schema] of Object.entries(SCHEMAS)) {
+    const file = new URL(`../../schemas/${schema}.v1.avsc`, import.meta.url);
+    const type = avro.Type.forSchema(JSON.parse(readFileSync(file, 'utf8')));
+    const wanted = expected.titles[table as keyof typeof SCHEMAS];
+    const found = new Set<string>();
+    for (const value of topics.get(`${prefix}.${table}`)!) {
+      // The single-object encoding's marker and fingerprint take ten bytes.
+      const { op, row, extra } = type.fromBuffer(value.subarray(10));
+      const title = row?.data_payload ? JSON.parse(row.data_payload).employment_type : (row ?? extra).title;
+      result.events++;
+      // A sweep's copy must not stand in for an event that the reader lost.
+      if (op === 'snapshot' && wanted.has(title)) continue;
+      if (found.has(title)) result.repeats++;
+      found.add(title);
+    }
+    result.findings.push(...compare(`topic of ${table}`, wanted, found));
+  }
+  return result;
+}

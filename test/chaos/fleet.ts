@@ -1,0 +1,44 @@
+import type { TestDeployment } from '../support/deployment.js';
+
+/** Two instances of the built command, and whatever they did that no outage excuses. */
+export class Fleet {
+  readonly findings: string[] = [];
+  readonly #instances;
+
+  constructor(private readonly app: TestDeployment) {
+    this.#instances = [this.#start(), this.#start()];
+  }
+
+  #start() {
+    return this.app.start(['run', '--only', 'reader,processors,reconciler']);
+  }
+
+  ready() {
+    return Promise.all(this.#instances.map((instance) => instance.ready()));
+  }
+
+  /** Gives the way to start them again. */
+  async end(signal: 'SIGTERM' | 'SIGKILL', which: number[]) {
+    await Promise.all(
+      which.map(async (index) => {
+        const { child, stop, output } = this.#instances[index]!;
+        if (child.exitCode !== null || child.signalCode !== null)
+          this.findings.push('an instance ended by itself');
+        // One that has logged nothing may not be listening for signals yet.
+        const listening = output.stderr !== '';
+        const { code, stderr } = await stop(signal);
+        if (signal === 'SIGTERM' && listening && code !== 0)
+          this.findings.push(`exit code ${code} after SIGTERM`);
+        const trace = stderr.split('\n').find((line) => /(^|\\n) {4}at /.test(line));
+        if (trace) this.findings.push(`a stack trace in the log: ${trace}`);
+      }),
+    );
+    return () => which.forEach((index) => (this.#instances[index] = this.#start()));
+  }
+
+  freeze(index: number) {
+    const { child } = this.#instances[index]!;
+    child.kill('SIGSTOP');
+    return () => child.kill('SIGCONT');
+  }
+}

@@ -1,0 +1,114 @@
+// What the crawler writes, and what must come of it. Nothing here is Landfall's code.
+import { format } from 'mysql2';
+import type { Dice } from './dice.js';
+
+export const TABLES = `CREATE TABLE t_notes (id INT AUTO_INCREMENT PRIMARY KEY, title VARCHAR(40));
+  CREATE TABLE crawled_batches (id INT PRIMARY KEY)`;
+
+/** Each version of each row has a title of its own, by which it is found again. */
+export class Expectation {
+  readonly titles = {
+    scrape_cache: new Set<string>(),
+    t_category_rankings: new Set<string>(),
+    t_sq_rankings: new Set<string>(),
+    t_notes: new Set<string>(),
+  };
+  /** By identity, the values of the last version. */
+  readonly jobs = new Map<string, string>();
+  readonly categoryProducts = new Map<string, string>();
+  readonly searchProducts = new Map<string, string>();
+  readonly companies = new Set<string>();
+  readonly categories = new Set<string>();
+  readonly keywords = new Set<string>();
+  readonly parked = new Set<string>();
+}
+
+export interface Batch {
+  statements: string[];
+  /** Absent if the batch is to be rolled back. */
+  onCommit?: (expected: Expectation) => void;
+}
+
+interface Write {
+  table: keyof Expectation['titles'];
+  title: string;
+  row: Record<string, unknown>;
+  effect?: (expected: Expectation) => void;
+}
+
+const TIME = '2026-08-31 10:00:00';
+
+export function* batches(dice: Dice): Generator<Batch, never> {
+  let serial = 0;
+
+  /** `n` decides the identity. */
+  function write(kind: number, n: number): Write {
+    const title = `v${serial}`;
+    const price = dice.between(1, 99_999) / 100;
+    if (kind === 0) {
+      const [url, company] = [`https://jobs.example.at/${n}`, `Firma ${Math.floor(n / 200)}`];
+      return {
+        table: 'scrape_cache',
+        title,
+        row: { url, data_payload: JSON.stringify({ employment_type: title, company }) },
+        effect: ({ jobs, companies }) => (jobs.set(url, `${title} ${company}`), companies.add(company)),
+      };
+    }
+    const product = { product_id: `P${n}`, mall_id: 1, ranking: n % 100, title, crawl_created_at: TIME };
+    const parent = `${Math.floor(n / 1000)}-${n % 7}`;
+    const identity = `${parent} P${n} ${n % 100} ${TIME}`;
+    if (kind === 1) {
+      return {
+        table: 't_category_rankings',
+        title,
+        row: { ...product, category_id: parent, price },
+        effect: (to) => (to.categoryProducts.set(identity, `${title} ${price}`), to.categories.add(parent)),
+      };
+    }
+    if (kind === 3) return { table: 't_notes', title, row: { title } };
+    const row = { ...product, keyword: parent, sponsor: 0 };
+    if (dice.oneIn(100))
+      return {
+        table: 't_sq_rankings',
+        title,
+        row: { ...row, keyword: null },
+        effect: (to) => to.parked.add(title),
+      };
+    return {
+      table: 't_sq_rankings',
+      title,
+      row,
+      effect: (to) => (to.searchProducts.set(identity, title), to.keywords.add(parent)),
+    };
+  }
+
+  for (;;) {
+    const kind = dice.below(4);
+    // Rows that leave staging at once can come only through the binlog.
+    const fleeting = kind === 1 && dice.oneIn(5);
+    const writes = Array.from({ length: dice.oneIn(100) ? 1500 : dice.between(1, 40) }, () => {
+      serial++;
+      // One row in five is a new version of a recent one.
+      const n = !fleeting && dice.oneIn(5) ? Math.max(1, serial - dice.below(300)) : serial;
+      return write(kind, fleeting ? 1e9 + n : n);
+    });
+    const { table, row } = writes[0]!;
+    let insert = format('INSERT INTO ?? (??) VALUES ?', [
+      table,
+      Object.keys(row),
+      writes.map((one) => Object.values(one.row)),
+    ]);
+    if (table === 'scrape_cache')
+      insert += ' AS new ON DUPLICATE KEY UPDATE data_payload = new.data_payload, fk_job_id = NULL';
+    const onCommit = (expected: Expectation) => {
+      for (const { title, effect } of writes) {
+        expected.titles[table].add(title);
+        effect?.(expected);
+      }
+    };
+    yield {
+      statements: fleeting ? [insert, `DELETE FROM ${table} WHERE id >= LAST_INSERT_ID()`] : [insert],
+      onCommit: dice.oneIn(10) ? undefined : onCommit,
+    };
+  }
+}

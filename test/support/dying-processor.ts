@@ -1,0 +1,17 @@
+// A processor that is killed right after its first batch has committed, before it can commit the offsets.
+import { createLogger } from '../../src/common/log.js';
+import { Database } from '../../src/mysql/database.js';
+import { runProcessor } from '../../src/processors/processor.js';
+import { parseSettings } from '../../src/settings/settings.js';
+
+const { mysql, kafka, pipelines } = parseSettings(process.env);
+await runProcessor(
+  {
+    db: new Database(mysql),
+    kafka: kafka!,
+    pipeline: pipelines[0]!,
+    log: createLogger('warn'),
+    onApplied: () => process.kill(process.pid, 'SIGKILL'),
+  },
+  new AbortController().signal,
+);
