@@ -35,7 +35,7 @@ export function changesIn(
     }
     return data as Row;
   };
-  return (event.rows as (RowData | UpdateRowData)[]).map((data) => {
+  return event.rows.map((data) => {
     if (!event.columns_present_bitmap2)
       return { op: 'insert', source, committedAt, row: rowOf(data as RowData) };
     const { before, after } = data as UpdateRowData;

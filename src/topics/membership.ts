@@ -1,4 +1,5 @@
 import kafkajs, { type Broker, type Cluster } from 'kafkajs';
+import pRetry from 'p-retry';
 import { sleep, together } from '../common/lifecycle.js';
 import { hasType, type KafkaClient } from './client.js';
 
@@ -31,6 +32,16 @@ export interface Share {
   commit(offsets: Map<number, number>): Promise<void>;
 }
 
+/** A broker that has just started, or has never had a group, needs a moment. That is no failure. */
+function onceGroupsAreLoaded<T>(client: KafkaClient, request: () => Promise<T>): Promise<T> {
+  return pRetry(() => client.call(request), {
+    retries: 100,
+    minTimeout: 100,
+    factor: 1,
+    shouldRetry: ({ error }) => hasType(error, 'GROUP_COORDINATOR_NOT_AVAILABLE', 'GROUP_LOAD_IN_PROGRESS'),
+  });
+}
+
 /** Membership of a consumer group. It outlives connections, so that a member who returns is not waited for. */
 export class Member {
   #id = '';
@@ -50,7 +61,7 @@ export class Member {
     work: (share: Share, signal: AbortSignal) => Promise<void>,
   ): Promise<void> {
     const cluster = client.cluster();
-    const coordinator = await client.call(async () => {
+    const coordinator = await onceGroupsAreLoaded(client, async () => {
       await cluster.connect();
       await cluster.addTargetTopic(this.topic);
       return (await cluster.findGroupCoordinator({ groupId: this.groupId })) as Broker & Coordinator;
@@ -58,7 +69,8 @@ export class Member {
     while (!signal.aborted) {
       try {
         // Joining can wait for a dead member, and there is nothing to finish meanwhile.
-        const join = (): Promise<Joined> => client.call(() => this.#join(cluster, coordinator));
+        const join = (): Promise<Joined> =>
+          onceGroupsAreLoaded(client, () => this.#join(cluster, coordinator));
         const { generation, partitions } = await client.unless(signal, join);
         const member = { groupId: this.groupId, groupGenerationId: generation, memberId: this.#id };
         const commit: Share['commit'] = async (offsets) => {

@@ -32,7 +32,7 @@ export interface Batch {
 interface Write {
   table: keyof Expectation['titles'];
   title: string;
-  row: Record<string, unknown>;
+  row: Record<string, string | number | null>;
   effect?: (expected: Expectation) => void;
 }
 

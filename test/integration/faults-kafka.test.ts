@@ -41,6 +41,8 @@ test(
     await using running = await deploy();
     await using starting = await deploy();
     const service = await started(running, SERVICE);
+    // A new broker has yet to set up its consumer groups, which is no failure.
+    expect(failuresOf(service)).toEqual([]);
     await running.insert(STAGING, many(10, categoryRow));
     await starting.insert(STAGING, many(10, categoryRow));
     await kafka.kill();

@@ -104,8 +104,8 @@ describe.concurrent('MySQL', { timeout: 240_000 }, () => {
         () => logOf(one).find((line) => line.part === part && line.err),
         `the ${part} to notice`,
       );
-      expect(line!.err).toMatch(/^MySQL at .* does not answer/);
-      expect(line!.time - frozenAt).toBeLessThan(30_000);
+      expect(line.err).toMatch(/^MySQL at .* does not answer/);
+      expect(line.time - frozenAt).toBeLessThan(30_000);
     }
     await mysql.resume();
     await sweeper.stop();
