@@ -75,6 +75,7 @@ services:
       LANDFALL_KAFKA_BROKERS: kafka:19092
       LANDFALL_HTTP_HOST: 0.0.0.0
       LANDFALL_HTTP_TOKEN: ${LANDFALL_HTTP_TOKEN:-landfall-local-token}
+      LANDFALL_APIFY_TOKEN: ${LANDFALL_APIFY_TOKEN:-}
     ports:
       - 127.0.0.1:${LANDFALL_HTTP_PORT:-9464}:9464
     depends_on:

@@ -8,6 +8,7 @@ import { MAX_BATCH_ROWS } from '../pipeline/limits.js';
 import { isPending, type Item, type Problem, type Target } from '../pipeline/pipeline.js';
 import { pendingCondition, readStaging, TooManyBytes } from '../pipeline/staging.js';
 import { advice, error, nameOf, type Finding } from './finding.js';
+import { findsByIndex } from './structure.js';
 import type { Survey, Surveyed } from './survey.js';
 import { retype, rightCollation, widerType, type Widened } from './text-columns.js';
 
@@ -44,7 +45,14 @@ export async function trySample(tx: Transaction, survey: Survey, size: number): 
   const staging = survey.tables.find(({ role }) => role === 'staging')!;
   const catalog = new Catalog();
   const table: Target['table'] = (name) => catalog.table(tx, pipeline.database, name);
-  const target: Target = { tx, table, writes: 'none', fresh: true, inPlace: true };
+  // Widths can be judged as if the clean tables were empty, where looking into them would take long.
+  const looks = findsByIndex(survey);
+  const blind: Transaction = {
+    idStep: tx.idStep,
+    rows: () => Promise.resolve([]),
+    run: (...args) => tx.run(...args),
+  };
+  const target: Target = { tx: looks ? tx : blind, table, writes: 'none', fresh: true, inPlace: true };
   const sample: Sample = { rows: 0, done: 0, notFound: 0, problems: [] };
   const count = (problem: Problem, parks: boolean, { stagingId }: Item): void => {
     const known = sample.problems.find((one) => one.field === problem.field && one.cause === problem.cause);
@@ -68,8 +76,9 @@ export async function trySample(tx: Transaction, survey: Survey, size: number): 
       // Only a row that is still waiting can be parked.
       if (item.refusal) return pending ? count(item.refusal, true, item) : undefined;
       for (const warning of item.warnings) count(warning, false, item);
-      if (!pending) sample.done++;
-      if (!pending && item.outcome === 'inserted') sample.notFound++;
+      if (pending || !looks) return;
+      sample.done++;
+      if (item.outcome === 'inserted') sample.notFound++;
     });
   };
 

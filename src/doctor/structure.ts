@@ -133,6 +133,14 @@ function checkMark({ table }: Surveyed, { mark }: Pipeline): Finding[] {
   ];
 }
 
+/** Whether the sink can find its rows without reading a whole table. */
+export function findsByIndex({ tables }: Survey): boolean {
+  return tables.every((one) => {
+    const key = one.role === 'written' && keyColumns(one);
+    return !key || one.indexes.some(({ columns: [first] }) => key.includes(first!));
+  });
+}
+
 /** Needs no statement: all of it follows from the survey. */
 export function checkStructure({ pipeline, tables }: Survey): Finding[] {
   return tables.flatMap((one) => [

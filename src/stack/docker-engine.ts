@@ -27,6 +27,11 @@ export function dockerEngine(dir: string, state: StackState): Engine {
   return {
     stop,
 
+    async discard() {
+      await run('Removing the containers', compose('down', '--volumes'), { env });
+      callOff();
+    },
+
     async running() {
       const list = compose('ps', '--services', '--status', 'running');
       const names = (await run('Asking Docker for the containers', list, { env })).split('\n');

@@ -17,6 +17,8 @@ export interface Engine {
   start(services: Service[], progress: Progress): Promise<() => void>;
   /** Keeps the data. */
   stop(services: Service[]): Promise<void>;
+  /** Stops both servers, and deletes whatever they keep outside the stack's directory. */
+  discard(): Promise<void>;
 }
 
 /** The engine that the environment asks for, if any. */

@@ -20,6 +20,8 @@ export interface StackAddresses {
 export interface Stack extends StackAddresses {
   /** Stops the servers that this call started, and keeps their data. */
   stop(): Promise<void>;
+  /** Stops both servers and removes their Docker volumes, if any. The directory is the caller's to delete. */
+  discard(): Promise<void>;
   /** Leaves the servers running when this process ends. Otherwise they end with it. */
   detach(): void;
 }
@@ -74,7 +76,7 @@ export function startStack({ dir, log, signal }: StackOptions): Promise<Stack> {
     const stop = async (): Promise<void> => {
       if (missing.length > 0) await engine.stop(missing);
     };
-    return { ...addressesOf(state), stop, detach };
+    return { ...addressesOf(state), stop, discard: () => engine.discard(), detach };
   });
 }
 

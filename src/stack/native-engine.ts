@@ -38,6 +38,7 @@ export function nativeEngine(dir: string, state: StackState): Engine {
 
   return {
     stop,
+    discard: () => stop(SERVICES),
 
     async running() {
       const alive = await Promise.all(SERVICES.map((service) => isRunning(state.processes[service])));

@@ -133,6 +133,29 @@ describe('landfall doctor', () => {
     expect(await t.count('jobs JOIN scrape_cache ON fk_job_id = jobs.id')).toBe(1);
   });
 
+  it('reads no more than its sample, even where indexes are missing', async () => {
+    await using t = await deploy({ kafka: false, env: only('category-rankings') });
+    await t.insert('t_category_rankings', many(3000, categoryRow));
+    await t.reconcile();
+    const fetched = async () => {
+      const [sum] = await t.db.rows(
+        'SELECT SUM(COUNT_FETCH) AS n FROM performance_schema.table_io_waits_summary_by_table WHERE OBJECT_SCHEMA = ?',
+        [t.name],
+      );
+      return Number(sum!.n);
+    };
+    const dropIndexes =
+      'ALTER TABLE t_category_rankings DROP INDEX status; ALTER TABLE product_category_rankings DROP INDEX unique_key';
+    for (const change of ['DO 0', dropIndexes]) {
+      await sql(t, change);
+      const before = await fetched();
+      await look(t, 50);
+      const read = (await fetched()) - before;
+      expect(read).toBeGreaterThan(50);
+      expect(read).toBeLessThan(500);
+    }
+  });
+
   it('refuses tables of a newer Landfall, but waits for tables of the user', async () => {
     await using t = await deploy({ kafka: false, env: only('search-rankings') });
     await t.db.run('DROP TABLE t_sq_rankings');
