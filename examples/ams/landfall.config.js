@@ -26,6 +26,7 @@ export default {
         full: { actor, input: { ...search, maxItems: 100_000 }, maxUsd: 10, requeueChanged: true },
         details: {
           actor,
+          /** @param {string[]} urls */
           input: (urls) => ({ startUrls: urls.map((url) => ({ url })), maxItems: urls.length }),
           fields: {
             order_number: null, // the actor gives none
