@@ -91,7 +91,7 @@ export function addDemoCommand(program: Command): void {
         const dir = await mkdtemp(join(tmpdir(), 'landfall-demo-'));
         try {
           const stack = await startStack({ dir, log: createLogger('info'), signal });
-          await show(stack, options, signal).finally(() => stack.stop());
+          await show(stack, options, signal).finally(() => stack.discard());
         } finally {
           await rm(dir, { recursive: true, force: true });
         }

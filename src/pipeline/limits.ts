@@ -5,3 +5,10 @@ export const MAX_JSON_DEPTH = 64;
 /** A batch holds its locks until it commits, so it is kept small. */
 export const MAX_BATCH_ROWS = 1000;
 export const MAX_BATCH_BYTES = 16 * 2 ** 20;
+
+/** Splits evenly, so that no batch is a small remainder. */
+export function inBatches<T>(rows: T[]): T[][] {
+  const count = Math.ceil(rows.length / MAX_BATCH_ROWS);
+  const size = Math.ceil(rows.length / count);
+  return Array.from({ length: count }, (_, index) => rows.slice(index * size, (index + 1) * size));
+}

@@ -4,8 +4,8 @@ import { readIndexes } from '../mysql/indexes.js';
 import type { Id } from '../mysql/rows.js';
 import { ident, idList } from '../mysql/sql.js';
 import { applyBatch } from '../pipeline/apply.js';
-import type { Counts } from '../pipeline/batch.js';
-import { MAX_BATCH_ROWS } from '../pipeline/limits.js';
+import type { Candidate, Counts } from '../pipeline/batch.js';
+import { inBatches, MAX_BATCH_ROWS } from '../pipeline/limits.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { pendingCondition } from '../pipeline/staging.js';
 
@@ -22,6 +22,9 @@ export interface SweepOptions {
   onProgress?: (counts: Counts) => void;
 }
 
+const LANES = 2;
+const PAGE_ROWS = 4 * MAX_BATCH_ROWS;
+
 /** `FROM … WHERE …` for a pipeline's pending rows, at a cost that follows their number. */
 export async function pendingRows(db: Database, pipeline: Pipeline): Promise<string> {
   const table = await db.table(pipeline.database, pipeline.table);
@@ -30,6 +33,46 @@ export async function pendingRows(db: Database, pipeline: Pipeline): Promise<str
   // With ORDER BY id, MySQL is tempted to walk the primary key past every done row.
   const hint = index ? `FORCE INDEX (${ident(index.name)})` : '';
   return `FROM ${table.sql} ${hint} WHERE ${pendingCondition(pipeline.mark)}`;
+}
+
+type Page = (Candidate & { lane: number })[];
+
+/** Rows with one partition key get one lane, so lanes neither share parents nor reorder an identity. */
+async function* pagesOf(
+  db: Database,
+  pipeline: Pipeline,
+  pending: string,
+  lastId: Id,
+  signal: AbortSignal,
+): AsyncGenerator<Page> {
+  const lane = `CRC32(CONCAT_WS('|', ${pipeline.partitionBy.map((name) => `CAST(${ident(name)} AS BINARY)`).join()})) % ${LANES}`;
+  for (let after = ''; !signal.aborted;) {
+    const page: Page = await db.rows(
+      `SELECT id, ${lane} AS lane ${pending} ${after} AND id <= ${idList([lastId])} ORDER BY id LIMIT ${PAGE_ROWS}`,
+    );
+    // Without a backlog, lanes would gain nothing.
+    if (page.length < PAGE_ROWS && after === '') for (const row of page) row.lane = 0;
+    yield page;
+    if (page.length < PAGE_ROWS) return;
+    after = `AND id > ${idList([page.at(-1)!.id])}`;
+  }
+}
+
+/** Lets one lane run a page ahead of another, so that Node's work and MySQL's overlap. */
+async function inLanes(pages: AsyncIterable<Page>, apply: (rows: Page) => Promise<void>): Promise<void> {
+  let lanes = Array.from({ length: LANES }, () => Promise.resolve());
+  try {
+    for await (const page of pages) {
+      const before = lanes;
+      lanes = before.map((work, index) => work.then(() => apply(page.filter(({ lane }) => lane === index))));
+      // A failure is reported when its lane is next awaited.
+      for (const work of lanes) work.catch(() => undefined);
+      await Promise.all(before);
+    }
+  } finally {
+    await Promise.allSettled(lanes);
+  }
+  await Promise.all(lanes);
 }
 
 /** Applies the rows that are pending when it begins. Needs no Kafka. */
@@ -43,21 +86,20 @@ export async function sweep(
   if (last) await sleep(graceMs, signal);
   const startedAt = Date.now();
   const swept = { synced: 0, parked: 0, warnings: 0, passedOver: 0, durationMs: 0 };
-  for (let after = ''; last && !signal.aborted;) {
-    const batch = await db.rows<{ id: Id }>(
-      `SELECT id ${pending} ${after} AND id <= ${idList([last.id])} ORDER BY id LIMIT ${MAX_BATCH_ROWS}`,
-    );
-    if (batch.length === 0) break;
-    after = `AND id > ${idList([batch.at(-1)!.id])}`;
-    const { synced, parked, warnings, entries } = await applyBatch(db, pipeline, batch, {
-      path: 'reconciler',
-    });
-    swept.synced += synced;
-    swept.parked += parked;
-    swept.warnings += warnings;
-    swept.passedOver += entries.filter(({ setAside }) => setAside).length;
-    onProgress?.(swept);
-  }
+  const applyAll = async (rows: Candidate[]): Promise<void> => {
+    for (const batch of inBatches(rows)) {
+      if (signal.aborted) return;
+      const { synced, parked, warnings, entries } = await applyBatch(db, pipeline, batch, {
+        path: 'reconciler',
+      });
+      swept.synced += synced;
+      swept.parked += parked;
+      swept.warnings += warnings;
+      swept.passedOver += entries.filter(({ setAside }) => setAside).length;
+      onProgress?.(swept);
+    }
+  };
+  if (last) await inLanes(pagesOf(db, pipeline, pending, last.id, signal), applyAll);
   swept.durationMs = Date.now() - startedAt;
   if (!signal.aborted) {
     await db.run(

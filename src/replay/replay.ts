@@ -4,7 +4,7 @@ import type { Id, Row } from '../mysql/rows.js';
 import { applyBatch, finishRun } from '../pipeline/apply.js';
 import type { Applied, Candidate, Mode } from '../pipeline/batch.js';
 import { identityOf } from '../pipeline/entries.js';
-import { MAX_BATCH_ROWS } from '../pipeline/limits.js';
+import { inBatches } from '../pipeline/limits.js';
 import type { Change, Problem } from '../pipeline/pipeline.js';
 import { withKafka } from '../topics/client.js';
 import { candidateOf, isEvent } from '../topics/events.js';
@@ -120,12 +120,11 @@ class Replay {
       withKafka(kafka, async (client) => {
         const own = new Map(starts.filter((_, index) => index % LANES === lane));
         for await (const records of new Fetcher(client, topic).between(own, to)) {
-          const size = Math.ceil(records.length / Math.ceil(records.length / MAX_BATCH_ROWS));
-          for (let start = 0; start < records.length && !failed; start += size) {
+          for (const batch of inBatches(records)) {
+            if (failed) return;
             signal.throwIfAborted();
-            await take(records.slice(start, start + size));
+            await take(batch);
           }
-          if (failed) return;
           onProgress?.(step, (done += records.length), total);
         }
       }).catch((error: unknown) => {
