@@ -51,6 +51,11 @@ test('the dashboard follows a deployment from healthy to failing to gone', async
   expect(await background()).not.toBe(light);
   await page.setViewportSize({ width: 360, height: 740 });
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(360);
+
+  // What cannot be measured is not shown as 0.
+  await d.db.run('DROP TABLE landfall_sweeps');
+  await shows('.chip.bad', 'MySQL');
+  await shows('.step.staging', '– pending');
   expect(complaints).toEqual([]);
 
   await monitor.stop();
