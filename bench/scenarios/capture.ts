@@ -83,8 +83,7 @@ async function* run(bench: Bench) {
   const sides = [await landfallSide(site), ...peers];
 
   const client = new KafkaClient(site.kafka);
-  await using _closing = { [Symbol.asyncDispose]: () => Promise.resolve(client.close()) };
-  const admin = new TopicAdmin(client);
+  using admin = Object.assign(new TopicAdmin(client), { [Symbol.dispose]: () => client.close() });
   const events = async ({ topic }: Side) =>
     (await admin.ranges(topic)).reduce((sum, { high }) => sum + high, 0);
 
@@ -99,7 +98,7 @@ async function* run(bench: Bench) {
         // Asking how it is costs the side time, so it is asked only when it stands still.
         if (now() - movedAt > 10_000) await side.alive();
         assert(now() - movedAt < 120_000, `${side.topic} stands still at ${count} of ${total} events.`);
-        return count >= goal && { count, at: movedAt };
+        return count >= goal ? { count, at: movedAt } : undefined;
       });
     const from = await reach(leadIn);
     const to = await reach(total);

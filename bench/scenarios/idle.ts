@@ -10,17 +10,21 @@ async function* run(bench: Bench) {
   await using site = await createSite(bench, RANKINGS);
   const service = site.start(['run'], 'idle');
   await service.ready();
-  await using _stopping = { [Symbol.asyncDispose]: async () => void (await service.stop()) };
   await sleep(ms, bench.signal);
-  for (;;) {
-    const [startedAt, before] = [now(), cpuSeconds(service.pid)];
-    await sleep(ms, bench.signal);
-    const cpuPercent = (100_000 * (cpuSeconds(service.pid) - before)) / (now() - startedAt);
-    // Idle, but not asleep.
-    await site.fill(1);
-    await site.drained(service);
-    await site.check();
-    yield bench.record('idle', { cpuPercent, peakMb: service.peakMb() });
+  try {
+    for (;;) {
+      const [startedAt, before] = [now(), cpuSeconds(service.pid)];
+      await sleep(ms, bench.signal);
+      const cpuPercent = (100_000 * (cpuSeconds(service.pid) - before)) / (now() - startedAt);
+      // Idle, but not asleep.
+      await site.fill(1);
+      await site.drained(service);
+      await site.check();
+      yield bench.record('idle', { cpuPercent, peakMb: service.peakMb() });
+    }
+  } finally {
+    // Only a clean stop writes the profile.
+    await service.stop();
   }
 }
 

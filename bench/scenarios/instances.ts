@@ -7,7 +7,7 @@ import { createSite } from '../support/site.js';
 import { RANKINGS } from '../support/workloads.js';
 
 const COUNTS = [1, 2, 3];
-const backlog = ({ rows }: Options) => rows * 0.3;
+const backlog = ({ rows }: Options) => (rows * 3) / 10;
 
 async function timeInstances(bench: Bench, count: number) {
   const rows = backlog(bench.options);

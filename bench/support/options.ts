@@ -69,7 +69,7 @@ export function readOptions(names: string[]): Options {
     .parse()
     .opts<Partial<Options> & { quick?: boolean; skip?: string[] }>();
   const rows = given.rows ?? (quick ? 30_000 : 200_000);
-  const jobRows = given.jobRows ?? rows * 0.15;
+  const jobRows = given.jobRows ?? (rows * 15) / 100;
   return {
     rounds: quick ? 1 : 3,
     seconds: quick ? 5 : 10,
