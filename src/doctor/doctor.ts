@@ -4,6 +4,7 @@ import { Connection } from '../mysql/connection.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { variables, type Environment } from '../settings/environment.js';
 import { unknownVariables, type Settings } from '../settings/settings.js';
+import { stageVariables } from '../stages/settings.js';
 import { checkKeyRecipes, checkLocations } from './contents.js';
 import { advice, error, inOrder, type Finding } from './finding.js';
 import { checkGrants, isDenied } from './grants.js';
@@ -40,7 +41,7 @@ function checkVariables(environment: Environment): Finding[] {
   return unknownVariables(environment).map((name) => {
     const shared = (known: string): number =>
       words(known).filter((word) => words(name).some((own) => own.slice(0, 3) === word.slice(0, 3))).length;
-    const [nearest] = Object.keys(variables.shape).sort(
+    const [nearest] = Object.keys({ ...variables.shape, ...stageVariables.shape }).sort(
       (a, b) => shared(b) - shared(a) || a.length - b.length,
     );
     const fix = shared(nearest!) > 0 ? `Remove it, or correct it: is it ${nearest}?` : 'Remove it.';
