@@ -2,7 +2,7 @@ import { LandfallError, messageOf } from '../common/errors.js';
 import { formatCount, printable } from '../common/text.js';
 import { stagesOf } from '../service/deployment.js';
 import { openRuns, type Run } from '../stages/ledger.js';
-import type { StageName } from '../stages/settings.js';
+import type { StageName } from '../settings/stages.js';
 import {
   planStage,
   runStage,

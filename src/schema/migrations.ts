@@ -1,6 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { FatalError } from '../common/errors.js';
 import { packageFile } from '../common/package-file.js';
+import { quoted } from '../common/text.js';
+import type { Database } from '../mysql/database.js';
 import { ER, hasErrno } from '../mysql/errors.js';
 import type { Session } from '../mysql/session.js';
 
@@ -38,10 +40,15 @@ export async function pendingMigrations(session: Session): Promise<{ version: nu
   return known.filter(({ version }) => !applied.includes(version));
 }
 
-export async function requireMigrated(session: Session): Promise<void> {
-  if ((await pendingMigrations(session)).length > 0) {
-    throw new FatalError("Landfall's own tables are missing or out of date. Run `landfall migrate`.");
-  }
+export async function requireMigrated(db: Database): Promise<void> {
+  if ((await pendingMigrations(db)).length === 0) return;
+  await db.run('DO 0').catch((error: unknown) => {
+    if (!hasErrno(error, ER.BAD_DB)) throw error;
+    throw new FatalError(
+      `There is no database ${quoted(db.settings.database)}. Check LANDFALL_MYSQL_URL, or run \`landfall migrate\` to create it.`,
+    );
+  });
+  throw new FatalError("Landfall's own tables are missing or out of date. Run `landfall migrate`.");
 }
 
 /** Gives the versions that it applied. */

@@ -6,7 +6,7 @@ import { messageOf, UsageError } from '../common/errors.js';
 import type { PipelineDefinition } from '../pipeline/define.js';
 import { JOB_FIELDS, type JobFields } from '../processors/jobs.js';
 import type { RankingKeys } from '../processors/rankings.js';
-import type { StagesConfig } from '../stages/settings.js';
+import type { StagesConfig } from './stages.js';
 
 export const CONFIG_FILE = 'landfall.config.js';
 

@@ -6,7 +6,7 @@ import type { MysqlSettings } from '../mysql/connection.js';
 import { withDefaults } from '../pipeline/define.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { builtInPipelines } from '../processors/built-in.js';
-import { fieldMaps, parseStageSettings, stageVariables, type StageSettings } from '../stages/settings.js';
+import { fieldMaps, parseStageSettings, stageVariables, type StageSettings } from './stages.js';
 import type { KafkaSettings } from '../topics/settings.js';
 import { CONFIG_FILE, configShape, type Config } from './config.js';
 import { GROUPS, ownVariables, variables, type Environment } from './environment.js';

@@ -3,15 +3,7 @@ import type { ActorRun, ApifyApiError, ApifyClient } from 'apify-client';
 import pRetry from 'p-retry';
 import { LandfallError, messageOf } from '../common/errors.js';
 import { printable } from '../common/text.js';
-
-export interface ApifyAccess {
-  token: string;
-  url: string;
-  /** The pause between two looks at a run, and before the first retry of a request. */
-  pollMs: number;
-}
-
-export type ActorInput = Record<string, unknown>;
+import type { ActorInput, ApifyAccess } from '../settings/stages.js';
 
 export interface RemoteRun {
   id: string;

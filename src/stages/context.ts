@@ -1,7 +1,7 @@
 import type { Logger } from '../common/log.js';
 import type { Database } from '../mysql/database.js';
 import type { Apify } from './apify.js';
-import type { StageSettings } from './settings.js';
+import type { StageSettings } from '../settings/stages.js';
 
 /** What the stages use of a deployment. */
 export interface Stages {

@@ -1,11 +1,16 @@
 import { messageOf, UsageError } from '../common/errors.js';
 import type { Id } from '../mysql/rows.js';
 import { isObject } from '../processors/values.js';
-import type { ActorInput } from './apify.js';
 import type { Stages, Turn } from './context.js';
 import { follow, type Reader } from './follow.js';
 import { openRuns, type Run } from './ledger.js';
-import { sourcesOf, type ActorSettings, type StageName, type StageSettings } from './settings.js';
+import {
+  sourcesOf,
+  type ActorSettings,
+  type StageName,
+  type StageSettings,
+  type ActorInput,
+} from '../settings/stages.js';
 import { record, type Order } from './start.js';
 import { claim } from './subjects.js';
 

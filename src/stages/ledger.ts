@@ -1,8 +1,7 @@
 import type { Database } from '../mysql/database.js';
 import type { Session, Transaction } from '../mysql/session.js';
 import { readDate } from '../processors/dates.js';
-import type { ActorInput } from './apify.js';
-import type { StageName } from './settings.js';
+import type { StageName, ActorInput } from '../settings/stages.js';
 
 /**
  * `incomplete` ended well on Apify but may have left something out. `withheld` is a full scrape whose removals

@@ -1,7 +1,7 @@
 import { parseMysqlTime } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 import { today, type Run, type RunStatus } from './ledger.js';
-import { STAGES, type StageName } from './settings.js';
+import { STAGES, type StageName } from '../settings/stages.js';
 
 /** Times are ISO 8601, in UTC. */
 export interface StageReport {

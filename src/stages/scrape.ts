@@ -4,7 +4,7 @@ import type { Stages, Turn } from './context.js';
 import { follow, type Reader } from './follow.js';
 import { closeRun, exclusively, NEVER_RAN, openRuns, type Run } from './ledger.js';
 import { fullReader, incrementalReader } from './listings.js';
-import { sourcesOf } from './settings.js';
+import { sourcesOf } from '../settings/stages.js';
 import { adoptListings, removeUnseen } from './sightings.js';
 import { record, type Order } from './start.js';
 

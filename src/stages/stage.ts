@@ -1,7 +1,7 @@
 import { LandfallError, UsageError } from '../common/errors.js';
 import { withLock } from '../mysql/named-lock.js';
 import { listTables } from '../schema/tables.js';
-import { Apify, type ActorInput } from './apify.js';
+import { Apify } from './apify.js';
 import { storeBenchmarks } from './benchmarks.js';
 import type { Stages } from './context.js';
 import { details } from './details.js';
@@ -9,7 +9,7 @@ import { batches, enrich } from './enrich.js';
 import { info } from './info.js';
 import { committedToday, openRuns, type Run } from './ledger.js';
 import { scrape, scrapeOrders, type ScrapeOptions, type ScrapeStage } from './scrape.js';
-import { sourcesOf, type StageName } from './settings.js';
+import { sourcesOf, type StageName, type ActorInput } from '../settings/stages.js';
 import { capOf, fits, type Order } from './start.js';
 import { unpark } from './subjects.js';
 

@@ -3,7 +3,7 @@ import { LandfallError, messageOf } from '../common/errors.js';
 import { sleep } from '../common/lifecycle.js';
 import { parseMysqlTime } from '../mysql/rows.js';
 import type { Transaction } from '../mysql/session.js';
-import { ApifyRefusal, type ActorInput } from './apify.js';
+import { ApifyRefusal } from './apify.js';
 import type { Stages, Turn } from './context.js';
 import {
   ageMs,
@@ -15,7 +15,7 @@ import {
   openRuns,
   type Run,
 } from './ledger.js';
-import type { ActorSettings, StageName } from './settings.js';
+import type { ActorSettings, StageName, ActorInput } from '../settings/stages.js';
 
 /** A run that a stage wants. */
 export interface Order {

@@ -1,7 +1,7 @@
 import type { Session } from '../mysql/session.js';
 import type { Ending } from './follow.js';
 import { NEVER_RAN, type Run } from './ledger.js';
-import type { StageName, StageSettings } from './settings.js';
+import type { StageName, StageSettings } from '../settings/stages.js';
 import { hashOf } from './sightings.js';
 
 /** Joins, as `s`, what is recorded of the subject in that column. It takes the stage and the source as values. */

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stagesOf } from '../../src/service/deployment.js';
 import type { Config } from '../../src/settings/config.js';
-import type { StageName } from '../../src/stages/settings.js';
+import type { StageName } from '../../src/settings/stages.js';
 import { runStage, type StageOptions } from '../../src/stages/stage.js';
 import { ApifyStandIn } from './apify.js';
 import { createDeployment, type DeploymentOptions, type Servers } from './deployment.js';

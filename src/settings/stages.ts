@@ -3,8 +3,16 @@ import { z } from 'zod';
 import { COMPANY_FIELDS } from '../processors/company-info.js';
 import { DETAIL_FIELDS } from '../processors/job-details.js';
 import type { BuiltInOptions } from '../processors/built-in.js';
-import { duration } from '../settings/fields.js';
-import type { ActorInput, ApifyAccess } from './apify.js';
+import { duration } from './fields.js';
+
+export interface ApifyAccess {
+  token: string;
+  url: string;
+  /** The pause between two looks at a run, and before the first retry of a request. */
+  pollMs: number;
+}
+
+export type ActorInput = Record<string, unknown>;
 
 export const STAGES = ['scrape-incremental', 'scrape-full', 'enrich-details', 'enrich-info'] as const;
 export type StageName = (typeof STAGES)[number];
