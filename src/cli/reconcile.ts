@@ -20,7 +20,7 @@ export function addReconcileCommand(program: Command): void {
           const onProgress = ({ synced }: { synced: number }): void =>
             progress.show(() => `${pipeline.name}: ${formatCount(synced)} rows synced`);
           results.push({ pipeline: pipeline.name, ...(await sweep(db, pipeline, { signal, onProgress })) });
-          await pruneProblems(db, pipeline.name);
+          await pruneProblems(db, pipeline);
         }
         progress.clear();
         signal.throwIfAborted();

@@ -4,7 +4,7 @@ import { Connection } from '../mysql/connection.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { variables, type Environment } from '../settings/environment.js';
 import { unknownVariables, type Settings } from '../settings/settings.js';
-import { stageVariables } from '../stages/settings.js';
+import { stageVariables } from '../settings/stages.js';
 import { checkKeyRecipes, checkLocations } from './contents.js';
 import { advice, error, inOrder, type Finding } from './finding.js';
 import { checkGrants, isDenied } from './grants.js';

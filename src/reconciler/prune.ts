@@ -1,5 +1,6 @@
 import type { Id } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
 
 export const MAX_WARNINGS = 100_000;
 const KEEP_SETTLED_DAYS = 30;
@@ -8,7 +9,7 @@ const CHUNK = 5000;
 /** Keeps landfall_problems bounded. Parked rows stay until someone deals with them. */
 export async function pruneProblems(
   session: Session,
-  pipeline: string,
+  { name: pipeline, database, table }: Pipeline,
   maxWarnings = MAX_WARNINGS,
 ): Promise<void> {
   const deleteAll = async (condition: string, values: unknown[]): Promise<void> => {
@@ -23,7 +24,8 @@ export async function pruneProblems(
   if (newestToGo) await deleteAll("kind = 'warning' AND id <= ?", [newestToGo.id]);
   // A discarded row that is still in staging is remembered, or the next sweep would park it again.
   await deleteAll(
-    "kind IN ('resolved', 'discarded') AND (kind = 'resolved' OR gone) AND created_at < NOW() - INTERVAL ? DAY",
-    [KEEP_SETTLED_DAYS],
+    `kind IN ('resolved', 'discarded') AND created_at < NOW() - INTERVAL ? DAY
+     AND (kind = 'resolved' OR gone OR NOT EXISTS (SELECT 1 FROM ??.?? s WHERE s.id = row_id))`,
+    [KEEP_SETTLED_DAYS, database, table],
   );
 }

@@ -25,7 +25,7 @@ export async function runReconciler(
     withLock(db.settings, `sweep ${pipeline.name}`, { signal, wait: false }, async (held) => {
       const swept = await sweep(db, pipeline, { signal: held, graceMs: Math.min(GRACE_MS, interval) });
       log[swept.synced + swept.parked > 0 ? 'info' : 'debug'](swept, 'swept');
-      await pruneProblems(db, pipeline.name);
+      await pruneProblems(db, pipeline);
     });
   while (!signal.aborted) {
     await persevere(sweepOnce, log, signal);

@@ -168,7 +168,7 @@ describe('the table of problems', () => {
     await discardProblems(t.db, { rows: [1, 2] });
     await t.db.run('UPDATE landfall_problems SET created_at = NOW() - INTERVAL 31 DAY');
 
-    await pruneProblems(t.db, CATEGORIES, 2);
+    await pruneProblems(t.db, t.pipeline(CATEGORIES), 2);
     const kept = await listed(t, { kinds: ['parked', 'warning', 'discarded'] });
     expect(kept.map(({ rowId, kind }) => `${rowId} ${kind}`).sort()).toEqual([
       '2 discarded',
@@ -176,5 +176,8 @@ describe('the table of problems', () => {
       '32 warning',
       '33 warning',
     ]);
+    await t.db.run('DELETE FROM t_category_rankings WHERE id = 2');
+    await pruneProblems(t.db, t.pipeline(CATEGORIES));
+    expect(await listed(t, { kinds: ['discarded'] })).toEqual([]);
   });
 });
