@@ -1,11 +1,12 @@
 import { LandfallError } from '../common/errors.js';
-import { onAbort, together, untilAborted, type Part } from '../common/lifecycle.js';
+import { onAbort, sleep, together, untilAborted, type Part } from '../common/lifecycle.js';
 import { ER, hasErrno } from '../mysql/errors.js';
 import { BinlogStream } from './binlog-stream.js';
 import { Capture } from './capture.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Checkpointer } from './checkpointer.js';
 import { OutboxDrain } from './outbox-drain.js';
+import { findGap, readServerLogs } from './resume.js';
 import { Snapshots } from './snapshots.js';
 import type { Term } from './term.js';
 import { watchTopics } from './topic-loss.js';
@@ -16,6 +17,22 @@ export class Refused extends LandfallError {}
 
 /** How long a stop waits for the end of a transaction, which would otherwise be published again. */
 const FINISH_MS = 2000;
+const QUIET_MS = 3000;
+
+/**
+ * After a reset, the server stays on the deleted file and sends heartbeats as if nothing were happening.
+ * Our own checkpoints come back every second, so a quiet stream is a reason to look.
+ */
+async function watchForReset({ db }: Term, transactions: Transactions, signal: AbortSignal): Promise<void> {
+  for (let seen = transactions.lastCommitReadAt; ; seen = transactions.lastCommitReadAt) {
+    await sleep(QUIET_MS, signal);
+    if (signal.aborted) return;
+    if (transactions.lastCommitReadAt !== seen || !transactions.between) continue;
+    const { position } = transactions;
+    const gap = await findGap(db, db.settings, await readServerLogs(db), position);
+    if (gap) throw new LandfallError(`The binlog cannot be followed: ${gap}.`);
+  }
+}
 
 /**
  * Publishes the binlog from a checkpoint, until anything fails or the signal fires. A stop goes in order:
@@ -69,6 +86,7 @@ export async function follow(term: Term, start: Checkpoint, signal: AbortSignal)
       read,
       whileReading((going) => snapshots.run(going)),
       whileReading((going) => watchTopics(term, going)),
+      whileReading((going) => watchForReset(term, transactions, going)),
       (alive) => publisher.run(alive),
       // The one part that ends by itself, and so ends the others.
       (alive) => checkpointer.run(reading.signal, alive),

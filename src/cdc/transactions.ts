@@ -47,6 +47,11 @@ export class Transactions implements StreamListener {
     return { ...this.#position, gtidSet: this.#gtids?.toString() ?? null };
   }
 
+  /** When a commit was last read, by this machine's clock. Infinity before the first. */
+  get lastCommitReadAt(): number {
+    return this.#lastCommitReadAt;
+  }
+
   get between(): boolean {
     return this.#state === 'between';
   }

@@ -222,6 +222,9 @@ describe('a gap in the binlog', () => {
   test('is reported and made up when the log is reset under a running reader', async () => {
     await using app = await deploy(RANKINGS_ONLY);
     await app.run();
+    // The server itself would say nothing until the new file had outgrown the old one.
+    await app.db.run('CREATE TABLE filler (text LONGTEXT)');
+    await app.db.run("INSERT INTO filler VALUES (REPEAT('x', 2000000))");
     await caughtUp(app);
     await resetBinlog(await app.connect());
     await app.insert(STAGING, many(20, categoryRow));

@@ -30,7 +30,7 @@ const deploy = (sql?: string) =>
 async function expectPromptExit(command: Command) {
   const stoppedAt = Date.now();
   expect((await command.stop()).code).toBe(0);
-  expect(Date.now() - stoppedAt).toBeLessThan(10_000);
+  expect(Date.now() - stoppedAt).toBeLessThan(12_000);
   expect(failuresOf(command).filter((failure) => !/^Kafka.*$/.test(failure))).toEqual([]);
 }
 

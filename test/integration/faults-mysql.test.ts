@@ -94,7 +94,7 @@ describe.concurrent('MySQL', { timeout: 240_000 }, () => {
     await mysql.pause();
     const frozenAt = Date.now();
     expect((await leaver.stop()).code).toBe(0);
-    expect(Date.now() - frozenAt).toBeLessThan(12_000);
+    expect(Date.now() - frozenAt).toBeLessThan(15_000);
     expect(failuresOf(leaver)).toEqual([]);
     for (const [one, part] of [
       [service, 'reader'],

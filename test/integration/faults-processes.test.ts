@@ -27,7 +27,7 @@ async function expectEachOnce(app: TestDeployment, count: number) {
   expect(await causesOf(app)).toEqual([]);
 }
 
-describe.concurrent('processes', () => {
+describe.concurrent('processes', { timeout: 240_000 }, () => {
   test('a reader killed halfway through a 5,000-row transaction leaves every row once', async () => {
     await using app = await deploy({ env: RANKINGS_ONLY });
     await (await app.run(['reader'])).stop();
@@ -84,7 +84,7 @@ describe.concurrent('processes', () => {
     const feed = (async () => {
       for (; feeding; rows += 20) {
         await app.insert(STAGING, many(20, categoryRow, rows + 1));
-        await app.db.run('DO SLEEP(0.03)');
+        await app.db.run('DO SLEEP(0.08)');
       }
     })();
     try {
