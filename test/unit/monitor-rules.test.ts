@@ -39,3 +39,12 @@ test('alerts and panels use only metrics that exist, and the manual lists them a
   const manual = read('docs/monitoring.md');
   expect([...METRIC_NAMES, ...alerts].filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
 });
+
+test('each alert links to an entry of the failures page', () => {
+  const headings = found(read('docs/failures.md'), /^#+ (.+)$/gm);
+  const linked = found(rules, /runbook_url: docs\/failures\.md#(\S+)/g);
+  expect(linked).toHaveLength(alerts.length);
+  expect(headings.map((heading) => heading.toLowerCase().replaceAll(' ', '-'))).toEqual(
+    expect.arrayContaining(linked),
+  );
+});
