@@ -46,10 +46,9 @@ export async function selectStaging(
   if (size) columns.push(`${size} AS \`$bytes\``);
   const rows = table.shortenFloats(await session.rows(`SELECT ${columns.join()} FROM ${table.sql} ${rest}`));
   const idColumn = table.column('id').name;
-  return rows.map((read) => {
-    if (!size) return { id: idOf(read[idColumn]), row: read };
-    const { $bytes, ...row } = read;
-    const bytes = Number($bytes);
+  return rows.map((row) => {
+    const bytes = Number(row.$bytes ?? 0);
+    delete row.$bytes;
     if (bytes > share && bytes <= MAX_ROW_BYTES) throw new TooManyBytes();
     return { id: idOf(row[idColumn]), row, oversizeBytes: bytes > MAX_ROW_BYTES ? bytes : undefined };
   });

@@ -3,7 +3,7 @@ import type { Logger } from '../common/log.js';
 import type { Database } from '../mysql/database.js';
 import { applyBatch } from '../pipeline/apply.js';
 import type { Applied, Candidate } from '../pipeline/batch.js';
-import { MAX_BATCH_ROWS } from '../pipeline/limits.js';
+import { inBatches } from '../pipeline/limits.js';
 import { isPending, type Pipeline } from '../pipeline/pipeline.js';
 import { addProblems, md5, type NewProblem } from '../pipeline/problems.js';
 import { withKafka, type KafkaClient } from '../topics/client.js';
@@ -73,9 +73,7 @@ export async function runLane(
         const { records, behind } = await next;
         // Fetching early would split what arrives meanwhile into two batches, unless there is a backlog.
         const early = behind ? fetchMore() : undefined;
-        const size = Math.ceil(records.length / Math.ceil(records.length / MAX_BATCH_ROWS));
-        for (let start = 0; start < records.length; start += size) {
-          const batch = records.slice(start, start + size);
+        for (const batch of inBatches(records)) {
           const work = (): Promise<boolean> => applyRecords(options, topic, batch).then(() => true);
           if (!(await persevere(work, options.log, signal))) return;
           onDone(batch);

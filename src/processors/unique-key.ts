@@ -7,7 +7,8 @@ const MAX_LENGTH = 255;
 
 function part(value: string | number | null): string {
   if (typeof value === 'number') return String(value);
-  return value === null ? '\\N' : value.replace(/[\\|]/g, '\\$&');
+  if (value === null) return '\\N';
+  return value.includes('|') || value.includes('\\') ? value.replace(/[\\|]/g, '\\$&') : value;
 }
 
 /** Different parts never give one key. A key past 255 characters keeps its start and ends in a digest. */
@@ -21,10 +22,7 @@ export function uniqueKey(parts: (string | number | null)[]): string {
 
 /** `2026-08-31 12:00:00.500` gives `20260831120000.5`, whatever the column's precision. */
 export function timePart(time: string | null): string | null {
-  return time === null
-    ? null
-    : time
-        .replace(/[-: ]/g, '')
-        .replace(/(\.\d*?)0*$/, '$1')
-        .replace(/\.$/, '');
+  if (time === null) return null;
+  const digits = time.replace(/[-: ]/g, '');
+  return digits.includes('.') ? digits.replace(/\.?0*$/, '') : digits;
 }

@@ -83,7 +83,6 @@ function fitValue(
   };
   if (isText(column)) return fitText(String(value), column, whole, findings, field);
   if (column.type in INTEGER_BITS) {
-    if (typeof value === 'number' && value >= 0 && value < 128 && Number.isInteger(value)) return value;
     if (!/^-?\d+$/.test(String(value))) return refuse('not-a-number', 'is no whole number. Correct the row.');
     const [min, max] = integerRange(column)!;
     const integer = BigInt(value);
@@ -122,13 +121,41 @@ function fitValue(
   }
 }
 
+type Shortcut = (value: Values[string]) => boolean;
+
+/** Nearly every value is fine as it is, and this tells so without the work of `fitValue`. */
+function shortcutFor(column: Column): Shortcut {
+  const { type, charset, scale, maxBytes, maxChars } = column;
+  if (isText(column) && type !== 'char' && charset === 'utf8mb4') {
+    const safe = type === 'varchar' ? maxChars! : maxBytes! / 3;
+    return (value) => typeof value === 'string' && value.length <= safe && value.isWellFormed();
+  }
+  const range = integerRange(column)?.map(Number);
+  if (range)
+    return (value) =>
+      Number.isSafeInteger(value) && (value as number) >= range[0]! && (value as number) <= range[1]!;
+  if (type === 'double' && scale === null) return Number.isFinite;
+  const wholeSeconds = (type === 'timestamp' || type === 'datetime') && !scale;
+  return (value) => wholeSeconds && typeof value === 'string' && value.length === 19;
+}
+
+const shortcuts = new WeakMap<Table, Record<string, Shortcut>>();
+
 /**
  * Spells values as the table will give them back, so that they can be compared with stored ones.
  * Text that is too long is clipped with a warning, unless its column is in `whole`: then the row is refused.
  */
 export function fit(table: Table, values: Values, whole: readonly string[], findings: Findings): Row {
   const row: Row = {};
-  for (const name in values) row[name] = fitValue(values[name], table, name, whole.includes(name), findings);
+  if (!shortcuts.has(table)) shortcuts.set(table, Object.create(null) as Record<string, Shortcut>);
+  const known = shortcuts.get(table)!;
+  for (const name in values) {
+    const value = values[name];
+    const isFine = (known[name] ??= shortcutFor(table.column(name)));
+    row[name] = isFine(value)
+      ? (value as Value)
+      : fitValue(value, table, name, whole.includes(name), findings);
+  }
   return row;
 }
 

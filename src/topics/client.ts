@@ -1,25 +1,10 @@
-import { createRequire } from 'node:module';
 import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import kafkajs, { type Cluster, type ISocketFactory, type SASLOptions } from 'kafkajs';
 import { LandfallError, messageOf } from '../common/errors.js';
 import { onAbort } from '../common/lifecycle.js';
+import './idle-timers.js';
 import type { KafkaSettings } from './settings.js';
-
-interface RequestQueue {
-  pending: unknown[];
-  throttledUntil: number;
-  scheduleCheckPendingRequests: (this: RequestQueue) => void;
-}
-
-// kafkajs reschedules this check even with nothing pending, and so wakes 860 times a second per connection.
-const { prototype: queue } = createRequire(import.meta.url)('kafkajs/src/network/requestQueue/index.js') as {
-  prototype: RequestQueue;
-};
-const schedule = queue.scheduleCheckPendingRequests;
-queue.scheduleCheckPendingRequests = function () {
-  if (this.pending.length > 0 || this.throttledUntil > Date.now()) schedule.call(this);
-};
 
 export const REQUEST_TIMEOUT_MS = 15_000;
 

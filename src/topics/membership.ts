@@ -7,8 +7,8 @@ const { MemberAssignment, MemberMetadata } = kafkajs.AssignerProtocol;
 
 /** A killed member holds its partitions for this long. */
 const SESSION_TIMEOUT_MS = 10_000;
-const HEARTBEAT_MS = 1000;
-const BEATS_BETWEEN_PARTITION_CHECKS = 30;
+const HEARTBEAT_MS = 2000;
+const BEATS_BETWEEN_PARTITION_CHECKS = 15;
 
 /** The requests that kafkajs's types leave out. */
 interface Coordinator extends Pick<Broker, 'offsetCommit'> {

@@ -1,9 +1,10 @@
-import kafkajs, { type Message, type Producer } from 'kafkajs';
 import { Bell } from '../common/lifecycle.js';
 import type { Row } from '../mysql/rows.js';
 import { TopicAdmin } from './admin.js';
-import { REQUEST_TIMEOUT_MS, type KafkaClient } from './client.js';
+import type { KafkaClient } from './client.js';
 import { decodeEvent, encodeEvent, type ChangeEvent } from './events.js';
+import { RECORD_OVERHEAD } from './record-batch.js';
+import { Sender, type Outgoing } from './sender.js';
 
 /** Where a table's events go, and under which schema. */
 export interface Destination {
@@ -11,10 +12,8 @@ export interface Destination {
   schema?: string;
 }
 
-interface Queued {
+interface Queued extends Outgoing {
   destination: Destination;
-  key: string | null;
-  value: Buffer;
 }
 
 interface TopicState {
@@ -23,10 +22,8 @@ interface TopicState {
   length: number;
 }
 
-// kafkajs slows down sharply on larger sends, and brokers refuse more than 1 MB by default.
+// Brokers refuse more than 1 MB by default.
 const SEND_BYTES = 900_000;
-const SEND_COUNT = 2000;
-const RECORD_OVERHEAD = 20;
 /** Whoever adds events should wait while more than this is queued. */
 const FULL_BYTES = 4 * 2 ** 20;
 
@@ -43,12 +40,12 @@ function stubOf({ value, destination }: Queued): Buffer {
 }
 
 /**
- * Publishes events in the order added, with one send in flight. kafkajs's idempotent producer can lose data
- * after a failure, so this one never retries: its owner starts again from a checkpoint, with a new one.
+ * Publishes events in the order added, with one send in flight. It never retries, which could reorder them:
+ * after a failure its owner starts again from a checkpoint, with a new one.
  */
 export class Publisher {
   readonly admin: TopicAdmin;
-  readonly #producer: Producer;
+  readonly #sender: Sender;
   readonly #topics = new Map<string, TopicState>();
   readonly #queue: Queued[] = [];
   readonly #added = new Bell();
@@ -56,13 +53,9 @@ export class Publisher {
   #queuedBytes = 0;
   #acknowledged = 0;
 
-  constructor(private readonly client: KafkaClient) {
+  constructor(client: KafkaClient) {
     this.admin = new TopicAdmin(client);
-    this.#producer = client.kafka.producer({
-      allowAutoTopicCreation: false,
-      createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
-      retry: { retries: 0 },
-    });
+    this.#sender = new Sender(client);
   }
 
   add(destination: Destination, key: string | null, event: ChangeEvent): void {
@@ -108,7 +101,7 @@ export class Publisher {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await this.client.call(() => this.#producer.connect());
+    await this.#sender.connect();
     while (!signal.aborted) {
       if (this.#queue.length === 0) await this.#added.wait(signal);
       else await this.#sendSome();
@@ -116,7 +109,7 @@ export class Publisher {
   }
 
   async #sendSome(): Promise<void> {
-    const byTopic = new Map<string, { state: TopicState; messages: Message[] }>();
+    const byTopic = new Map<string, { state: TopicState; messages: Outgoing[] }>();
     let [count, bytes] = [0, 0];
     for (const queued of this.#queue) {
       const { topic } = queued.destination;
@@ -124,16 +117,13 @@ export class Publisher {
       const state = this.#topics.get(topic)!;
       // The margin is for the header of the batch.
       const [size, limit] = [sizeOf(queued), state.limit - 100];
-      if (count > 0 && (count === SEND_COUNT || bytes + size > Math.min(SEND_BYTES, limit))) break;
+      if (count > 0 && bytes + size > Math.min(SEND_BYTES, limit)) break;
       if (!byTopic.has(topic)) byTopic.set(topic, { state, messages: [] });
       const value = size > limit ? stubOf(queued) : queued.value;
       byTopic.get(topic)!.messages.push({ key: queued.key, value });
       [count, bytes] = [count + 1, bytes + size];
     }
-    const topicMessages = [...byTopic].map(([topic, { messages }]) => ({ topic, messages }));
-    await this.client.call(() =>
-      this.#producer.sendBatch({ acks: -1, timeout: REQUEST_TIMEOUT_MS, topicMessages }),
-    );
+    await this.#sender.send(new Map([...byTopic].map(([topic, { messages }]) => [topic, messages])));
     for (const { state, messages } of byTopic.values()) state.length += messages.length;
     this.#queue.splice(0, count);
     this.#queuedBytes -= bytes;

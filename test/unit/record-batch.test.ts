@@ -1,0 +1,32 @@
+import { createRequire } from 'node:module';
+import fc from 'fast-check';
+import { expect, it } from 'vitest';
+import { crc32c, maxBatchBytes, writeBatch } from '../../src/topics/record-batch.js';
+
+const require = createRequire(import.meta.url);
+const { RecordBatch } = require('kafkajs/src/protocol/recordBatch/v0');
+const Record = require('kafkajs/src/protocol/recordBatch/record/v0');
+
+it('gives the standard check value of CRC-32C', () => {
+  expect(crc32c(Buffer.from('123456789'))).toBe(0xe3069283);
+});
+
+it("writes the bytes that kafkajs's encoder does", async () => {
+  const bytes = fc.constantFrom(0, 1, 63, 64, 8191, 8192).map((length) => Buffer.alloc(length, `${length}`));
+  const batches = fc.array(fc.record({ key: fc.option(bytes), value: bytes }), { minLength: 1, maxLength: 70, size: 'max' });
+  const property = fc.asyncProperty(batches, async (records) => {
+    const time = 1788170400123;
+    const buffer = Buffer.alloc(3 + maxBatchBytes(records), 0xaa);
+    const end = writeBatch(buffer, 3, records, time);
+    const expected = await RecordBatch({
+      records: records.map((record, offsetDelta) => Record({ ...record, offsetDelta })),
+      lastOffsetDelta: records.length - 1,
+      firstTimestamp: time,
+      maxTimestamp: time,
+      producerEpoch: -1,
+      firstSequence: -1,
+    });
+    expect(buffer.subarray(3, end).equals(expected.buffer)).toBe(true);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 30 });
+});
