@@ -3,6 +3,24 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
+/** A folder of src may import only from those before it, so no two can depend on each other. */
+const LAYERS = `common mysql pipeline sinks schema topics cdc processors reconciler replay problems settings
+  stages import doctor monitor service stack demo cli`.split(/\s+/);
+
+/** Each client library stays behind one folder. */
+const HOMES = { kafkajs: 'topics', avsc: 'topics', '@vlasky/zongji': 'cdc', 'apify-client': 'stages' };
+
+const layering = LAYERS.map((folder, index) => {
+  const above = ['index', ...LAYERS.slice(index + 1)].join('|');
+  const patterns = [
+    { regex: `^(\\.\\./)+(${above})(/|\\.js$)`, message: `${folder} is below that in LAYERS.` },
+    ...Object.entries(HOMES)
+      .filter(([, home]) => home !== folder)
+      .map(([library, home]) => ({ regex: `^${library}(/|$)`, message: `It belongs in src/${home}.` })),
+  ];
+  return { files: [`src/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+});
+
 export default defineConfig(
   { ignores: ['dist'] },
   js.configs.recommended,
@@ -15,6 +33,7 @@ export default defineConfig(
     files: ['src/**'],
     rules: { '@typescript-eslint/explicit-module-boundary-types': 'error' },
   },
+  ...layering,
   {
     // Tests need no annotations, so what they read from servers is untyped.
     files: ['test/**', 'bench/**'],

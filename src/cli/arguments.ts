@@ -3,7 +3,7 @@ import { Watched, type WatchedTable } from '../cdc/watched.js';
 import { UsageError } from '../common/errors.js';
 import { quoted } from '../common/text.js';
 import { readDate } from '../processors/dates.js';
-import type { Deployment } from '../service/deployment.js';
+import type { Deployment } from '../settings/deployment.js';
 import { readDuration } from '../settings/fields.js';
 
 /** A date, an ISO time (in UTC unless it names a zone), or a duration before now. */

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { LandfallError, UsageError } from '../common/errors.js';
 import { packageFile } from '../common/package-file.js';
@@ -10,13 +10,29 @@ const { version, description } = JSON.parse(readFileSync(packageFile('package.js
 >;
 const program = new Command('landfall').description(description!).version(version!).exitOverride();
 
+const COMMANDS: Record<string, () => Promise<(program: Command) => void>> = {
+  demo: async () => (await import('./demo.js')).addDemoCommand,
+  stack: async () => (await import('./stack.js')).addStackCommand,
+  migrate: async () => (await import('./migrate.js')).addMigrateCommand,
+  doctor: async () => (await import('./doctor.js')).addDoctorCommand,
+  run: async () => (await import('./run.js')).addRunCommand,
+  import: async () => (await import('./import.js')).addImportCommand,
+  reconcile: async () => (await import('./reconcile.js')).addReconcileCommand,
+  snapshot: async () => (await import('./snapshot.js')).addSnapshotCommand,
+  replay: async () => (await import('./replay.js')).addReplayCommand,
+  verify: async () => (await import('./verify.js')).addVerifyCommand,
+  status: async () => (await import('./status.js')).addStatusCommand,
+  trace: async () => (await import('./trace.js')).addTraceCommand,
+  tail: async () => (await import('./tail.js')).addTailCommand,
+  problems: async () => (await import('./problems.js')).addProblemsCommand,
+  scrape: async () => (await import('./scrape.js')).addScrapeCommand,
+  enrich: async () => (await import('./enrich.js')).addEnrichCommand,
+  salaries: async () => (await import('./salaries.js')).addSalariesCommand,
+};
+
 // Loading a command loads its libraries, so only the one that was asked for is loaded.
-const files = readdirSync(import.meta.dirname).filter((name) => /(?<!^main|\.d)\.[jt]s$/.test(name));
-const asked = files.filter((name) => name === `${process.argv[2]}.js`);
-for (const file of asked.length > 0 ? asked : files) {
-  const exported = (await import(`./${file}`)) as Record<string, (program: Command) => void>;
-  for (const [name, add] of Object.entries(exported)) if (/^add\w+Command$/.test(name)) add(program);
-}
+const asked = Object.keys(COMMANDS).filter((name) => name === process.argv[2]);
+for (const name of asked.length > 0 ? asked : Object.keys(COMMANDS)) (await COMMANDS[name]!())(program);
 
 // Whoever reads the output has had enough, as `head` does.
 process.stdout.on('error', () => process.exit());

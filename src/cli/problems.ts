@@ -6,7 +6,7 @@ import { discardProblems } from '../problems/discard.js';
 import { KINDS, type Kind, type ProblemFilter } from '../problems/filter.js';
 import { listProblems, type ListedProblem } from '../problems/list.js';
 import { retryProblems, type Retried } from '../problems/retry.js';
-import { choosePipelines } from '../service/deployment.js';
+import { choosePipelines } from '../settings/deployment.js';
 import { commaList } from '../settings/fields.js';
 import type { Settings } from '../settings/settings.js';
 import { count } from './arguments.js';

@@ -5,7 +5,7 @@ import { checkInto, prepareInto } from '../replay/into.js';
 import { planReplay, type Plan } from '../replay/plan.js';
 import { replay, type Replayed, type ReplayOptions } from '../replay/replay.js';
 import { listTables } from '../schema/tables.js';
-import { choosePipelines, type Deployment } from '../service/deployment.js';
+import { choosePipelines, type Deployment } from '../settings/deployment.js';
 import { kafkaOf } from '../settings/settings.js';
 import { TopicAdmin } from '../topics/admin.js';
 import { withKafka } from '../topics/client.js';

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { stagesOf } from '../service/deployment.js';
+import { stagesOf } from '../stages/context.js';
 import { salaryBenchmarks, type Dimension } from '../stages/benchmarks.js';
 import { withDeployment } from './context.js';
 import { formatTable, printJson } from './output.js';

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { stagesOf } from '../service/deployment.js';
+import { stagesOf } from '../stages/context.js';
 import { confirmRemovals } from '../stages/scrape.js';
 import { withDeployment } from './context.js';
 import { DRY_RUN, printResult, stageAction, type StageFlags } from './stage-action.js';

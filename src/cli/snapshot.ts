@@ -5,7 +5,7 @@ import { Watched } from '../cdc/watched.js';
 import { LandfallError } from '../common/errors.js';
 import { sleep } from '../common/lifecycle.js';
 import { formatCount } from '../common/text.js';
-import { choosePipelines, type Deployment } from '../service/deployment.js';
+import { choosePipelines, type Deployment } from '../settings/deployment.js';
 import { kafkaOf } from '../settings/settings.js';
 import { TopicAdmin } from '../topics/admin.js';
 import { withKafka } from '../topics/client.js';

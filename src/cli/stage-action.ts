@@ -1,6 +1,6 @@
 import { LandfallError, messageOf } from '../common/errors.js';
 import { formatCount, printable } from '../common/text.js';
-import { stagesOf } from '../service/deployment.js';
+import { stagesOf } from '../stages/context.js';
 import { openRuns, type Run } from '../stages/ledger.js';
 import type { StageName } from '../settings/stages.js';
 import {

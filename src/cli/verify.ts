@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { formatCount } from '../common/text.js';
 import { verify, type Finding, type Verified } from '../replay/verify.js';
-import { choosePipelines } from '../service/deployment.js';
+import { choosePipelines } from '../settings/deployment.js';
 import { count } from './arguments.js';
 import { showChange } from './changes.js';
 import { withDeployment } from './context.js';

@@ -1,7 +1,7 @@
 import { createHistogram } from 'node:perf_hooks';
 import { Bell, onAbort, sleep, together, type Part } from '../common/lifecycle.js';
 import type { Database } from '../mysql/database.js';
-import type { Deployment } from '../service/deployment.js';
+import type { Deployment } from '../settings/deployment.js';
 import { runService, type ServiceOptions } from '../service/service.js';
 import { crawl, FEEDS } from './crawler.js';
 

@@ -1,7 +1,7 @@
 import { FatalError, messageOf } from '../common/errors.js';
 import { Connection } from '../mysql/connection.js';
 import { hasErrno } from '../mysql/errors.js';
-import type { Deployment } from '../service/deployment.js';
+import type { Deployment } from '../settings/deployment.js';
 import type { Settings } from '../settings/settings.js';
 import { TopicAdmin } from '../topics/admin.js';
 import { withKafka } from '../topics/client.js';

@@ -1,7 +1,7 @@
 import { sleep, type Part } from '../common/lifecycle.js';
 import type { Applied } from '../pipeline/batch.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import type { Deployment } from '../service/deployment.js';
+import type { Deployment } from '../settings/deployment.js';
 import { dashboardRoutes } from './dashboard.js';
 import { delaysOf } from './freshness.js';
 import { History } from './history.js';

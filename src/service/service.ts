@@ -8,7 +8,8 @@ import { runProcessor, type ProcessorOptions } from '../processors/processor.js'
 import { runReconciler } from '../reconciler/reconciler.js';
 import { kafkaOf } from '../settings/settings.js';
 import { stageScheduler } from '../stages/scheduler.js';
-import { stagesOf, type Deployment } from './deployment.js';
+import type { Deployment } from '../settings/deployment.js';
+import { stagesOf } from '../stages/context.js';
 
 export const PART_NAMES = ['reader', 'processors', 'reconciler', 'monitor', 'stages'] as const;
 export type PartName = (typeof PART_NAMES)[number];

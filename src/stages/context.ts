@@ -1,5 +1,6 @@
 import type { Logger } from '../common/log.js';
 import type { Database } from '../mysql/database.js';
+import type { Deployment } from '../settings/deployment.js';
 import type { Apify } from './apify.js';
 import type { StageSettings } from '../settings/stages.js';
 
@@ -18,4 +19,15 @@ export interface Turn extends Stages {
   apify: Apify;
   pollMs: number;
   signal: AbortSignal;
+}
+
+export function stagesOf({ settings, db, log }: Deployment): Stages {
+  const { stages, jobsDatabase, config } = settings;
+  return {
+    db,
+    log: log.child({ part: 'stages' }),
+    settings: stages,
+    jobsDatabase,
+    urlField: config.jobs?.fields?.url ?? 'url',
+  };
 }

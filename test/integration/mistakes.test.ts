@@ -6,7 +6,6 @@ import { deploy } from '../support/fixture.js';
 let t: TestDeployment;
 beforeAll(async () => {
   t = await deploy();
-  await t.db.run('DROP TABLE t_sq_rankings');
   return () => t[Symbol.asyncDispose]();
 });
 
@@ -48,7 +47,7 @@ describe.concurrent('a mistake gets one clear message, and no stack trace', () =
     expectRefusal('verify', withUrl({ pathname: '/nowhere' }), 1, 'no database "nowhere"'));
 
   it.each(['reconcile', 'verify'])('a missing table in %s', (args) =>
-    expectRefusal(args, {}, 1, 't_sq_rankings does not exist'),
+    expectRefusal(args, { LANDFALL_JOBS_DATABASE: 'nowhere' }, 1, 'nowhere.scrape_cache does not exist'),
   );
 
   it.each([

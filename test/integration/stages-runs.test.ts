@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { stagesOf } from '../../src/service/deployment.js';
+import { stagesOf } from '../../src/stages/context.js';
 import { stageReports } from '../../src/stages/report.js';
 import { stageScheduler } from '../../src/stages/scheduler.js';
 import { listings, LISTINGS, START } from '../support/apify-deployment.js';

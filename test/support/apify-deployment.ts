@@ -1,7 +1,7 @@
 // A deployment whose stages talk to the stand-in, and to nothing else.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { stagesOf } from '../../src/service/deployment.js';
+import { stagesOf } from '../../src/stages/context.js';
 import type { Config } from '../../src/settings/config.js';
 import type { StageName } from '../../src/settings/stages.js';
 import { runStage, type StageOptions } from '../../src/stages/stage.js';

@@ -3,8 +3,7 @@ import type { Logger } from '../common/log.js';
 import { quoted } from '../common/text.js';
 import type { Database } from '../mysql/database.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import type { Settings } from '../settings/settings.js';
-import type { Stages } from '../stages/context.js';
+import type { Settings } from './settings.js';
 
 /** What a command or the service starts from. It hands each part only what that part uses. */
 export interface Deployment {
@@ -22,15 +21,4 @@ export function choosePipelines({ pipelines, allPipelines }: Settings, name?: st
   if (chosen) return [chosen];
   const names = allPipelines.map((pipeline) => pipeline.name).join(', ');
   throw new UsageError(`There is no pipeline ${quoted(name)}. The pipelines are ${names}.`);
-}
-
-export function stagesOf({ settings, db, log }: Deployment): Stages {
-  const { stages, jobsDatabase, config } = settings;
-  return {
-    db,
-    log: log.child({ part: 'stages' }),
-    settings: stages,
-    jobsDatabase,
-    urlField: config.jobs?.fields?.url ?? 'url',
-  };
 }
