@@ -7,6 +7,7 @@ export class Fleet {
 
   constructor(private readonly app: TestDeployment) {
     this.#instances = [this.#start(), this.#start()];
+    process.on('exit', () => this.#instances.forEach(({ child }) => child.kill('SIGKILL')));
   }
 
   #start() {

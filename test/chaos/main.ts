@@ -25,6 +25,9 @@ const options = new Command('npm run chaos --')
   .parse()
   .opts<{ seed: number; faults: number; json?: boolean }>();
 
+// An exit ends the servers and the instances too, frozen ones included.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
 const startedAt = Date.now();
 const seconds = () => Math.round((Date.now() - startedAt) / 1000);
 const say = (text: string) => console.error(`${String(seconds()).padStart(4)} s  ${text}`);
