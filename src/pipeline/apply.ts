@@ -45,6 +45,12 @@ function inStagingOrder(entries: Entry[], twins: Entry[]): Entry[] {
   return [...entries.filter((entry) => !isThere(entry)), ...there.sort((a, b) => compareIds(a.id, b.id))];
 }
 
+/** A row that has left staging has one entry for each time that its event came. */
+function countRows(entries: Entry[]): number {
+  const gone = entries.filter(({ state }) => state === 'gone');
+  return entries.length - gone.length + new Set(gone.map(({ id, item }) => `${id} ${item!.id}`)).size;
+}
+
 /** Writes the problems, the marks and the outbox, in that order: see TALLIES_TABLE. */
 async function bookkeep(
   tx: Transaction,
@@ -57,7 +63,7 @@ async function bookkeep(
   const settled = entries.filter(({ item }) => mode.writes !== 'missing' || item?.outcome !== 'changed');
   const written = settled.filter(({ item, state }) => item && !item.refusal && state !== 'context');
   const synced = written.filter(({ state, item }) => state === 'pending' || item!.outcome !== 'unchanged');
-  const counts = { synced: synced.length, ...(await problems.record(tx, settled, mode)) };
+  const counts = { synced: countRows(synced), ...(await problems.record(tx, settled, mode)) };
   const marks = written.filter(
     ({ state, item }) => state === 'pending' || (item!.link ?? item!.id) !== item!.id,
   );
