@@ -44,6 +44,17 @@ describe.concurrent('rows', () => {
     expect(await app.count(`${STAGING} WHERE status = 1 AND id <= 200`)).toBe(200);
   });
 
+  test('a row that has left staging counts once, though its event comes twice in one batch', async () => {
+    await using app = await deploy({ env: { ...RANKINGS_ONLY, ...ONE_PARTITION } });
+    const source = { database: app.name, table: STAGING, file: null, position: null, gtid: null };
+    const row = categoryRow(1, { id: 1, status: 0 });
+    const event = encodeEvent({ op: 'insert', source, committedAt: null, row }, 'CategoryRanking');
+    await produce(app, STAGING, [event, event]);
+    await app.run(['processors']);
+    await consumed(app, 'category-rankings');
+    expect([await app.count(CLEAN), await syncedBy(app)]).toEqual([1, 1]);
+  });
+
   test('a 2 MB payload is synced, and those past a limit are parked with the limit named', async () => {
     await using app = await deploy({ env: JOBS_ONLY });
     await app.run();
