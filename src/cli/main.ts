@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
 import { Command, CommanderError } from 'commander';
 import { LandfallError, UsageError } from '../common/errors.js';
 import { packageFile } from '../common/package-file.js';
@@ -9,6 +10,9 @@ const { version, description } = JSON.parse(readFileSync(packageFile('package.js
   string
 >;
 const program = new Command('landfall').description(description!).version(version!).exitOverride();
+
+// V8 lets a heap grow fourfold between collections where memory is plentiful.
+setFlagsFromString('--heap-growing-percent=100');
 
 const COMMANDS: Record<string, () => Promise<(program: Command) => void>> = {
   demo: async () => (await import('./demo.js')).addDemoCommand,

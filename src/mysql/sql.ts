@@ -1,5 +1,5 @@
 import { escape, escapeId } from 'mysql2';
-import type { Value } from './rows.js';
+import { compareIds, type Id, type Value } from './rows.js';
 
 export function ident(name: string): string {
   return escapeId(name, true);
@@ -19,6 +19,22 @@ export function list(values: readonly (Value | undefined)[]): string {
 }
 
 /** Ids past 2^53 are text, and MySQL would compare quoted ones as doubles. */
-export function idList(ids: readonly (number | string)[]): string {
+export function idList(ids: readonly Id[]): string {
   return ids.map((id) => (typeof id === 'number' ? id : BigInt(id))).join(',');
+}
+
+/** Shorter runs are no quicker as ranges. */
+const MIN_RUN = 8;
+
+/** `column IN (ids)`, but with runs of ids as ranges, which spares InnoDB a descent for each row. */
+export function idsCondition(column: string, ids: readonly Id[]): string {
+  const sorted = ids.toSorted(compareIds);
+  const [singles, conditions]: [Id[], string[]] = [[], []];
+  for (let start = 0, end = 0; start < sorted.length; start = ++end) {
+    while (typeof sorted[end] === 'number' && sorted[end + 1] === (sorted[end] as number) + 1) end++;
+    // A locking scan also locks the row after its range, so that must be one of ours.
+    if (end - start >= MIN_RUN) conditions.push(`${column} BETWEEN ${sorted[start]} AND ${sorted[end - 1]}`);
+    singles.push(...sorted.slice(end - start >= MIN_RUN ? end : start, end + 1));
+  }
+  return `(${[...conditions, `${column} IN (${idList(singles)})`].join(' OR ')})`;
 }

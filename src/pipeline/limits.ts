@@ -6,6 +6,9 @@ export const MAX_JSON_DEPTH = 64;
 export const MAX_BATCH_ROWS = 1000;
 export const MAX_BATCH_BYTES = 16 * 2 ** 20;
 
+/** Batches under way at once in a backlog: about one each in Node, in MySQL and waiting for its disk. */
+export const LANES = 3;
+
 /** Splits evenly, so that no batch is a small remainder. */
 export function inBatches<T>(rows: T[]): T[][] {
   const count = Math.ceil(rows.length / MAX_BATCH_ROWS);

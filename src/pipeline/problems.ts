@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Table } from '../mysql/catalog.js';
 import { canonicalJson, idOf, keyOf, pack, type Id, type Row } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
-import { idList, list } from '../mysql/sql.js';
+import { idList, idsCondition, list } from '../mysql/sql.js';
 import type { Counts, Entry, Mode, Origin } from './batch.js';
 import { sameIdentity } from './entries.js';
 import { isPending, type Pipeline, type Problem } from './pipeline.js';
@@ -106,7 +106,7 @@ export class BatchProblems {
     const known = new Map<Id, Known[]>();
     const rows = await session.rows<Known>(
       `SELECT id, row_id AS rowId, kind, content_hash AS contentHash, signature, gone
-       FROM landfall_problems FORCE INDEX (by_row) WHERE pipeline = ? AND row_id IN (${idList([...ids])})`,
+       FROM landfall_problems FORCE INDEX (by_row) WHERE pipeline = ? AND ${idsCondition('row_id', [...ids])}`,
       [pipeline.name],
     );
     for (const row of rows) known.set(idOf(row.rowId), [...(known.get(idOf(row.rowId)) ?? []), row]);

@@ -1,7 +1,7 @@
 import type { Column, Table } from '../mysql/catalog.js';
 import { idOf, type Id, type Row } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
-import { ident, idList, literal } from '../mysql/sql.js';
+import { ident, idsCondition, literal } from '../mysql/sql.js';
 import { updateRows } from '../mysql/statements.js';
 import { MAX_BATCH_BYTES, MAX_ROW_BYTES } from './limits.js';
 import type { Mark } from './pipeline.js';
@@ -56,7 +56,7 @@ export async function selectStaging(
 
 /** A locking read also waits for a row that the binlog showed before its commit became visible. */
 export function readStaging(session: Session, table: Table, ids: Id[], lock: boolean): Promise<StagingRow[]> {
-  const rest = `FORCE INDEX (PRIMARY) WHERE id IN (${idList(ids)}) ORDER BY id ${lock ? 'FOR UPDATE' : ''}`;
+  const rest = `FORCE INDEX (PRIMARY) WHERE ${idsCondition('id', ids)} ORDER BY id ${lock ? 'FOR UPDATE' : ''}`;
   return selectStaging(session, table, rest, ids.length);
 }
 
@@ -78,6 +78,9 @@ export async function markDone(
   }
   await session.run(
     `UPDATE ${table.sql} FORCE INDEX (PRIMARY) SET ${ident(column)} = ${literal(done)}
-     WHERE id IN (${idList(rows.map(({ id }) => id))})`,
+     WHERE ${idsCondition(
+       'id',
+       rows.map(({ id }) => id),
+     )}`,
   );
 }

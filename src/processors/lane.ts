@@ -3,7 +3,7 @@ import type { Logger } from '../common/log.js';
 import type { Database } from '../mysql/database.js';
 import { applyBatch } from '../pipeline/apply.js';
 import type { Applied, Candidate } from '../pipeline/batch.js';
-import { inBatches } from '../pipeline/limits.js';
+import { inBatches, LANES } from '../pipeline/limits.js';
 import { isPending, type Pipeline } from '../pipeline/pipeline.js';
 import { addProblems, md5, type NewProblem } from '../pipeline/problems.js';
 import { withKafka, type KafkaClient } from '../topics/client.js';
@@ -88,9 +88,9 @@ export async function runLane(
   });
 }
 
-/** One lane for each broker, so that no fetch waits for another. Two at least, so that Node and MySQL overlap. */
+/** One lane for each broker, so that no fetch waits for another. A lone broker gets several. */
 export async function lanesOf(client: KafkaClient, topic: string, partitions: number[]): Promise<number[][]> {
   const lanes = Object.values(await new Fetcher(client, topic).byLeader(partitions));
-  if (lanes.length > 1 || partitions.length < 2) return lanes;
-  return [0, 1].map((lane) => partitions.filter((_, index) => index % 2 === lane));
+  if (lanes.length > 1) return lanes;
+  return partitions.slice(0, LANES).map((_, lane) => partitions.filter((_, index) => index % LANES === lane));
 }

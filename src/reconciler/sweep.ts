@@ -5,7 +5,7 @@ import type { Id } from '../mysql/rows.js';
 import { ident, idList } from '../mysql/sql.js';
 import { applyBatch } from '../pipeline/apply.js';
 import type { Candidate, Counts } from '../pipeline/batch.js';
-import { inBatches, MAX_BATCH_ROWS } from '../pipeline/limits.js';
+import { inBatches, LANES, MAX_BATCH_ROWS } from '../pipeline/limits.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { pendingCondition } from '../pipeline/staging.js';
 
@@ -22,8 +22,7 @@ export interface SweepOptions {
   onProgress?: (counts: Counts) => void;
 }
 
-const LANES = 2;
-const PAGE_ROWS = 4 * MAX_BATCH_ROWS;
+const PAGE_ROWS = 2 * LANES * MAX_BATCH_ROWS;
 
 /** `FROM … WHERE …` for a pipeline's pending rows, at a cost that follows their number. */
 export async function pendingRows(db: Database, pipeline: Pipeline): Promise<string> {

@@ -4,7 +4,7 @@ import type { Id, Row } from '../mysql/rows.js';
 import { applyBatch, finishRun } from '../pipeline/apply.js';
 import type { Applied, Candidate, Mode } from '../pipeline/batch.js';
 import { identityOf } from '../pipeline/entries.js';
-import { inBatches } from '../pipeline/limits.js';
+import { inBatches, LANES } from '../pipeline/limits.js';
 import type { Change, Problem } from '../pipeline/pipeline.js';
 import { withKafka } from '../topics/client.js';
 import { candidateOf, isEvent } from '../topics/events.js';
@@ -39,7 +39,6 @@ export interface Replayed {
 }
 
 const EXAMPLES = 3;
-const LANES = 2;
 
 /** A set of fixed size that may claim to hold what it does not. Here that only costs a second look. */
 class RoughSet {

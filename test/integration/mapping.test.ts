@@ -192,6 +192,19 @@ describe('rankings', () => {
     expect(await autoIncrements(t.db, tables)).toEqual(before);
   });
 
+  it('of a backlog, swept in lanes, still let the later row win', async () => {
+    await using t = await deploy({ kafka: false });
+    await sync(
+      t,
+      't_category_rankings',
+      many(7000, (n) => categoryRow(n % 3500, { price: n })),
+    );
+    expect(
+      await t.db.rows('SELECT COUNT(*) AS n, MIN(price) AS lowest FROM product_category_rankings'),
+    ).toEqual([{ n: 3500, lowest: 3501 }]);
+    expect(await t.count('t_category_rankings WHERE status = 0')).toBe(0);
+  });
+
   it("take another writer's key function", async () => {
     const keys = {
       category: (row: any) => `c${row.category_id}`,

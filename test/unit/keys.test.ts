@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { shortestFloat } from '../../src/mysql/rows.js';
+import { idsCondition } from '../../src/mysql/sql.js';
 import { timePart, uniqueKey } from '../../src/processors/unique-key.js';
 import { IdSet } from '../../src/replay/id-set.js';
 
@@ -46,6 +47,12 @@ it('gives a FLOAT its shortest spelling', () => {
     ),
     seeded,
   );
+});
+
+it('spells runs of ids as ranges that end before their last id', () => {
+  expect(
+    idsCondition('id', [30, ...Array.from({ length: 10 }, (_, index) => 10 - index), '9007199254740993', 31]),
+  ).toBe('(id BETWEEN 1 AND 9 OR id IN (10,30,31,9007199254740993))');
 });
 
 it('counts each id once, past 2^53 too', () => {
