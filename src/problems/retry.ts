@@ -48,11 +48,11 @@ function* byBytes(problems: Parked[]): Generator<Parked[]> {
 }
 
 /** What is left of a row that is not in staging, or why that cannot be applied. */
-function candidateFrom(problem: Parked, copy: string): Candidate | Problem {
+function candidateFrom(problem: Parked, copy: string, table: string): Candidate | Problem {
   const { rowId, topic, partition, offset } = problem;
   const origin = { topic, partition, offset };
   if (rowId === null) {
-    const found = candidateOf(unpack<{ bytes: Buffer | null }>(copy).bytes, origin);
+    const found = candidateOf(unpack<{ bytes: Buffer | null }>(copy).bytes, origin, table);
     return isEvent(found) ? found : problem;
   }
   // Such a copy lacks its large columns, and would sync as a row without them.
@@ -86,7 +86,7 @@ class Retry {
       const done: Parked[] = [];
       for (const problem of part.filter(({ id }) => copies.has(id))) {
         const copy = copies.get(problem.id);
-        const found = copy ? candidateFrom(problem, copy) : problem;
+        const found = copy ? candidateFrom(problem, copy, pipeline.table) : problem;
         if (!isEvent<Candidate>(found)) this.#stillParked(found);
         else if (isPending(this.pipeline, found.copy!)) candidates.set(problem, found);
         else done.push(problem);

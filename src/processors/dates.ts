@@ -6,7 +6,7 @@ const VIENNA = new Intl.DateTimeFormat('en-US', {
 });
 
 const ISO =
-  /(?<!\d)(\d{4})-(\d\d?)-(\d\d?)(?!\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d(?::?\d\d)?)?)?/i;
+  /(?<!\d)(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d(?::?\d\d)?)?)?/i;
 const DAY_FIRST = /(?<!\d\.?)(\d\d?) ?([./-]) ?(\d\d?) ?\2 ?(\d{4})(?!\d)/;
 
 function calendarDate(year: number, month: number, day: number): string | null {

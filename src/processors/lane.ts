@@ -32,7 +32,7 @@ async function applyRecords(
   const garbage: NewProblem[] = [];
   for (const { value, partition, offset } of records) {
     const origin = { topic, partition, offset };
-    const found = candidateOf(value, origin);
+    const found = candidateOf(value, origin, pipeline.table);
     if (!isEvent(found)) {
       const copy = { bytes: value?.subarray(0, KEPT_GARBAGE_BYTES) ?? null };
       garbage.push({

@@ -136,7 +136,7 @@ class Replay {
   }
 
   #candidate({ value, partition, offset }: TopicRecord): Candidate | Problem {
-    return candidateOf(value, { topic: this.plan.topic, partition, offset });
+    return candidateOf(value, { topic: this.plan.topic, partition, offset }, this.plan.pipeline.table);
   }
 
   async #apply(candidates: Candidate[], mode: Mode): Promise<Applied> {
@@ -180,7 +180,7 @@ class Replay {
   async #settleContested(): Promise<void> {
     const { pipeline, topic } = this.plan;
     const { db, signal, onProgress } = this.options;
-    const spool = await Spool.open(db.settings, topic);
+    const spool = await Spool.open(db.settings, topic, pipeline.table);
     try {
       let [total, done] = [0, 0];
       const collect = (records: TopicRecord[]): Promise<void> => {

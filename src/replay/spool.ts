@@ -37,9 +37,10 @@ export class Spool {
   private constructor(
     private readonly connection: Connection,
     private readonly topic: string,
+    private readonly table: string,
   ) {}
 
-  static async open(settings: MysqlSettings, topic: string): Promise<Spool> {
+  static async open(settings: MysqlSettings, topic: string, table: string): Promise<Spool> {
     const connection = await Connection.open(settings);
     try {
       await connection.run('SET wait_timeout = 86400');
@@ -53,7 +54,7 @@ export class Spool {
       connection.close();
       throw error;
     }
-    return new Spool(connection, topic);
+    return new Spool(connection, topic, table);
   }
 
   async add(records: [identity: string, record: TopicRecord][]): Promise<void> {
@@ -96,7 +97,9 @@ export class Spool {
           partition: row.part,
           offset: row.position,
         });
-        return inStagingOrder(group.map((row) => candidateOf(row.value, origin(row)) as Candidate));
+        return inStagingOrder(
+          group.map((row) => candidateOf(row.value, origin(row), this.table) as Candidate),
+        );
       });
     }
   }

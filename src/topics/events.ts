@@ -1,3 +1,4 @@
+import { quoted } from '../common/text.js';
 import { idOf, type Row, type Value } from '../mysql/rows.js';
 import type { Candidate, Operation, Origin } from '../pipeline/batch.js';
 import type { Problem } from '../pipeline/pipeline.js';
@@ -115,10 +116,14 @@ export function isEvent<T extends object>(decoded: T | Problem): decoded is T {
 }
 
 /** What a record gives a pipeline to apply. */
-export function candidateOf(bytes: Buffer | null, origin: Origin): Candidate | Problem {
+export function candidateOf(bytes: Buffer | null, origin: Origin, table: string): Candidate | Problem {
   const event = decodeEvent(bytes);
   if (!isEvent(event)) return event;
-  const { op, row, before, oversizeBytes, committedAt } = event;
+  const { op, source, row, before, oversizeBytes, committedAt } = event;
+  if (source.table !== table) {
+    const message = `The event is of ${quoted(source.table)}, not of ${table}. Find out what else writes to this topic.`;
+    return { field: 'record', cause: 'other-table', message };
+  }
   if (!Number.isSafeInteger(row.id) && !/^-?\d{1,20}$/.test(String(row.id))) {
     return {
       field: 'id',

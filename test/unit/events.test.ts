@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { packageFile } from '../../src/common/package-file.js';
-import { decodeEvent, encodeEvent, type ChangeEvent } from '../../src/topics/events.js';
+import { candidateOf, decodeEvent, encodeEvent, type ChangeEvent } from '../../src/topics/events.js';
 
 const python = process.env.LANDFALL_TEST_PYTHON ?? 'python3';
 const hasFastavro = spawnSync(python, ['-c', 'import fastavro']).status === 0;
@@ -59,4 +59,10 @@ it('says why a record is no event', () => {
     'not-an-event',
     'unknown-schema',
   ]);
+});
+
+it("does not take another table's event for a row of its own", () => {
+  const [event, origin] = [encodeEvent(eventOf({ id: 1 })), { topic: 'any', partition: 0, offset: 0 }];
+  expect(candidateOf(event, origin, 't')).toMatchObject({ id: 1 });
+  expect(candidateOf(event, origin, 'scrape_cache')).toMatchObject({ cause: 'other-table' });
 });
