@@ -86,7 +86,7 @@ class Retry {
       const done: Parked[] = [];
       for (const problem of part.filter(({ id }) => copies.has(id))) {
         const copy = copies.get(problem.id);
-        const found = copy ? candidateFrom(problem, copy, pipeline.table) : problem;
+        const found = copy ? candidateFrom(problem, copy, this.pipeline.table) : problem;
         if (!isEvent<Candidate>(found)) this.#stillParked(found);
         else if (isPending(this.pipeline, found.copy!)) candidates.set(problem, found);
         else done.push(problem);

@@ -63,7 +63,7 @@ export function fieldOf(value: unknown, path: string): unknown {
 export function fieldText(payload: Payload, path: string, notes: Notes): string | null {
   const value = fieldOf(payload, path);
   if (typeof value === 'string') return value.trim() || null;
-  const parts = [value].flat(MAX_JSON_DEPTH) as unknown[];
+  const parts: unknown[] = [value].flat(MAX_JSON_DEPTH);
   if (parts.some(isObject)) {
     const message = `${quoted(value)} holds an object where text was expected. Map the field to a path inside it.`;
     notes.warn(path, 'not-understood', message);

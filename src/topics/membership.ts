@@ -38,7 +38,13 @@ function onceGroupsAreLoaded<T>(client: KafkaClient, request: () => Promise<T>):
     retries: 100,
     minTimeout: 100,
     factor: 1,
-    shouldRetry: ({ error }) => hasType(error, 'GROUP_COORDINATOR_NOT_AVAILABLE', 'GROUP_LOAD_IN_PROGRESS'),
+    shouldRetry: ({ error }) =>
+      hasType(
+        error,
+        'GROUP_COORDINATOR_NOT_AVAILABLE',
+        'GROUP_LOAD_IN_PROGRESS',
+        'NOT_COORDINATOR_FOR_GROUP',
+      ),
   });
 }
 
@@ -61,33 +67,35 @@ export class Member {
     work: (share: Share, signal: AbortSignal) => Promise<void>,
   ): Promise<void> {
     const cluster = client.cluster();
-    const coordinator = await onceGroupsAreLoaded(client, async () => {
-      await cluster.connect();
-      await cluster.addTargetTopic(this.topic);
-      return (await cluster.findGroupCoordinator({ groupId: this.groupId })) as Broker & Coordinator;
-    });
+    await client.call(() => cluster.connect().then(() => cluster.addTargetTopic(this.topic)));
+    let coordinator: Coordinator | undefined;
+    const join = async (): Promise<Joined> => {
+      coordinator = (await cluster.findGroupCoordinator({ groupId: this.groupId })) as Broker & Coordinator;
+      return this.#join(cluster, coordinator);
+    };
     while (!signal.aborted) {
       try {
         // Joining can wait for a dead member, and there is nothing to finish meanwhile.
-        const join = (): Promise<Joined> =>
-          onceGroupsAreLoaded(client, () => this.#join(cluster, coordinator));
-        const { generation, partitions } = await client.unless(signal, join);
+        const { generation, partitions } = await client.unless(signal, () =>
+          onceGroupsAreLoaded(client, join),
+        );
         const member = { groupId: this.groupId, groupGenerationId: generation, memberId: this.#id };
         const commit: Share['commit'] = async (offsets) => {
           const next = [...offsets].map(([partition, offset]) => ({ partition, offset: `${offset}` }));
           await client.call(() =>
-            coordinator.offsetCommit({ ...member, topics: [{ topic: this.topic, partitions: next }] }),
+            coordinator!.offsetCommit({ ...member, topics: [{ topic: this.topic, partitions: next }] }),
           );
         };
         const heartbeat = (held: AbortSignal): Promise<void> =>
-          client.call(() => this.#beat(cluster, () => coordinator.heartbeat(member), held));
+          client.call(() => this.#beat(cluster, () => coordinator!.heartbeat(member), held));
         await together([(held) => work({ partitions, commit }, held), heartbeat], signal);
       } catch (error) {
         if (hasType(error, 'UNKNOWN_MEMBER_ID')) this.#id = '';
         else if (!hasType(error, 'REBALANCE_IN_PROGRESS', 'ILLEGAL_GENERATION')) throw error;
       }
     }
-    await client.call(() => coordinator.leaveGroup({ groupId: this.groupId, memberId: this.#id }));
+    if (coordinator)
+      await client.call(() => coordinator!.leaveGroup({ groupId: this.groupId, memberId: this.#id }));
   }
 
   async #partitionsOf(cluster: Cluster): Promise<number[]> {

@@ -13,7 +13,10 @@ import { CLEAN_TABLES, published } from '../support/published.js';
 const frozen = (file: string) => readFileSync(packageFile(`test/frozen/v1/${file}`), 'utf8');
 
 it('decodes the events of the first release', () => {
-  const samples = frozen('events.ndjson').trim().split('\n').map((line) => unpack<any>(line));
+  const samples = frozen('events.ndjson')
+    .trim()
+    .split('\n')
+    .map((line) => unpack<any>(line));
   expect(samples).toHaveLength(4);
   for (const { hex, event } of samples) expect(decodeEvent(Buffer.from(hex, 'hex'))).toMatchObject(event);
 });
@@ -30,7 +33,8 @@ it('takes up a database of the first release: its checkpoint, keys, parked rows 
 
   // The same staging rows give the same keys, and the parked ones are still known by their content.
   const ids = await autoIncrements(t.db, [...CLEAN_TABLES, 'landfall_problems']);
-  for (const table of ['t_category_rankings', 't_sq_rankings']) await t.db.run(`UPDATE ${table} SET status = 0`);
+  for (const table of ['t_category_rankings', 't_sq_rankings'])
+    await t.db.run(`UPDATE ${table} SET status = 0`);
   const { pipelines } = JSON.parse((await t.cli(['reconcile', '--json'])).stdout);
   const total = (name: string) => pipelines.reduce((sum: number, one: any) => sum + one[name], 0);
   expect([total('synced'), total('parked'), total('passedOver')]).toEqual([4, 0, 2]);
@@ -46,6 +50,9 @@ it('refuses tables that a newer Landfall has changed', async () => {
   await using t = await deploy();
   await t.db.run('INSERT INTO landfall_migrations (version) VALUES (999)');
   for (const command of ['run', 'migrate', 'reconcile']) {
-    expect(await t.cli([command])).toMatchObject({ code: 1, stderr: expect.stringMatching(/version 999[^]*Upgrade Landfall/) });
+    expect(await t.cli([command])).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/version 999[^]*Upgrade Landfall/),
+    });
   }
 });

@@ -252,7 +252,7 @@ describe('replay', () => {
     await t.insert('scrape_cache', [listing(1, { employment_type: title })]);
     await t.reconcile();
     for (const table of CLEAN_TABLES.filter((name) => /category|product/.test(name)))
-      await t.db.run(`UPDATE ${table} SET unique_key = MD5(id)`);
+      await t.db.run(`UPDATE ${table} SET unique_key = SHA2(id, 224)`);
     // The cron job once made a category twice.
     await t.insert('category_rankings', [
       { id: 99, mall_id: 1, mall_category_id: 'C1', unique_key: 'twice' },

@@ -69,7 +69,7 @@ it.each([1, 2])('stream, reconciler and replay give the same tables (seed %i)', 
   for (const pipeline of swept.settings.pipelines) {
     await swept.db.run(`UPDATE ${pipeline.table} SET ${pipeline.mark.column} = ${pipeline.mark.pending}`);
     const ids = await swept.db.rows<{ id: number }>(
-      `SELECT id FROM ${pipeline.table} ORDER BY MD5(id + ${seed})`,
+      `SELECT id FROM ${pipeline.table} ORDER BY CRC32(id + ${seed})`,
     );
     while (ids.length > 0) await applyBatch(swept.db, pipeline, ids.splice(0, 7), { path: 'reconciler' });
   }

@@ -13,7 +13,11 @@ it('gives the standard check value of CRC-32C', () => {
 
 it("writes the bytes that kafkajs's encoder does", async () => {
   const bytes = fc.constantFrom(0, 1, 63, 64, 8191, 8192).map((length) => Buffer.alloc(length, `${length}`));
-  const batches = fc.array(fc.record({ key: fc.option(bytes), value: bytes }), { minLength: 1, maxLength: 70, size: 'max' });
+  const batches = fc.array(fc.record({ key: fc.option(bytes), value: bytes }), {
+    minLength: 1,
+    maxLength: 70,
+    size: 'max',
+  });
   const property = fc.asyncProperty(batches, async (records) => {
     const time = 1788170400123;
     const buffer = Buffer.alloc(3 + maxBatchBytes(records), 0xaa);
