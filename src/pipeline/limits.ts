@@ -6,8 +6,8 @@ export const MAX_JSON_DEPTH = 64;
 export const MAX_BATCH_ROWS = 1000;
 export const MAX_BATCH_BYTES = 16 * 2 ** 20;
 
-/** Batches under way at once in a backlog: about one each in Node, in MySQL and waiting for its disk. */
-export const LANES = 3;
+/** Batches under way at once in a backlog: one in Node while another is in MySQL. */
+export const LANES = 2;
 
 /** Splits evenly, so that no batch is a small remainder. */
 export function inBatches<T>(rows: T[]): T[][] {
