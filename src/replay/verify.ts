@@ -49,17 +49,20 @@ async function compare(
   pipeline: Pipeline,
   chunk: Candidate[],
   mode: Mode,
+  repair = false,
 ): Promise<Pick<Applied, 'entries' | 'changes'>> {
   const { entries, changes } = await applyBatch(db, pipeline, chunk, mode);
   const suspects = entries.filter(differs);
   const settled = await applyBatch(db, pipeline, candidatesOf(suspects), { ...mode, settle: true });
   const ids = new Set(suspects.map(({ id }) => id));
+  // A missing row has no id to count it by, so it is left to the last staging row that leads to it.
+  // A repair counts it at once, because it will be back by then.
+  const counted = ({ id, stagingId }: Change): boolean => repair || id !== undefined || ids.has(stagingId!);
   return {
     entries: [...entries.filter((entry) => !differs(entry)), ...settled.entries],
     changes: [
       ...changes.filter(({ own }) => !own),
-      // A missing row has no id to count it by, so it is left to the last staging row that leads to it.
-      ...settled.changes.filter(({ own, id, stagingId }) => own && (id !== undefined || ids.has(stagingId!))),
+      ...settled.changes.filter((change) => change.own && counted(change)),
     ].filter(({ outcome }) => outcome !== 'unchanged'),
   };
 }
@@ -93,7 +96,7 @@ export async function verify(
     );
     if (chunk.length === 0) break;
     after = `AND id > ${idList([chunk.at(-1)!.id])}`;
-    const { entries, changes } = await compare(db, pipeline, chunk, mode);
+    const { entries, changes } = await compare(db, pipeline, chunk, mode, repair);
     for (const change of changes) ledger.add(change);
     for (const entry of entries) {
       const { id: stagingId, state, setAside, item } = entry;

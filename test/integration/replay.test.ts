@@ -287,11 +287,12 @@ describe('replay', () => {
 });
 
 describe('verify', () => {
-  it('reports exactly one deleted row and one edited price, and mends them without Kafka', async () => {
+  const sources = hasRealData ? ['generated', 'real'] : ['generated'];
+  it.each(sources)('finds and mends one deleted row and one edited price among %s rows', async (source) => {
     await using t = await deploy({ kafka: false });
     await t.insert(
       't_category_rankings',
-      hasRealData ? realRows('t_category_rankings') : generated.t_category_rankings,
+      source === 'real' ? realRows('t_category_rankings') : generated.t_category_rankings,
     );
     await t.insert('t_sq_rankings', generated.t_sq_rankings);
     await t.reconcile();
