@@ -4,6 +4,7 @@ import type { Connection as Client } from 'mysql2';
 import { onAbort } from '../common/lifecycle.js';
 import { addressOf, clientOptions, cut, type MysqlSettings } from '../mysql/connection.js';
 import { explain } from '../mysql/errors.js';
+import { readInsertsRaw } from './insert-reader.js';
 
 /** Everything is called synchronously, in the binlog's order. */
 export interface StreamListener {
@@ -47,6 +48,7 @@ export class BinlogStream {
 
   constructor(private readonly settings: MysqlSettings) {
     this.#zongji = new ZongJi(clientOptions(settings)) as ZongJi & Insides;
+    readInsertsRaw(this.#zongji);
   }
 
   pause(): void {

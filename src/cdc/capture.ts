@@ -1,3 +1,4 @@
+import { decoded, type RawRow } from '../mysql/raw-text.js';
 import { compareIds, idOf, type Id, type Value } from '../mysql/rows.js';
 import { OUTBOX_TABLE } from '../pipeline/outbox.js';
 import { TALLIES_TABLE } from '../pipeline/tallies.js';
@@ -56,15 +57,16 @@ export class Capture {
     this.#marking = false;
   }
 
-  change(event: ChangeEvent): void {
-    const { source, row, op } = event;
+  change(event: ChangeEvent<RawRow>): void {
+    const { source, op } = event;
+    const { id } = decoded(event.row, ['id']);
     const table = this.term.watched.find(source.database, source.table);
-    if (!table) return op === 'insert' ? this.outbox.publish(idOf(row.id), String(row.content)) : undefined;
-    if (op === 'update' && !isWaiting(table, row)) return;
+    if (!table) return op === 'insert' ? this.outbox.publish(idOf(id), String(event.row.content)) : undefined;
+    if (op === 'update' && !isWaiting(table, decoded(event.row))) return;
     const highest = this.#highestIds[table.topic] ?? null;
-    if (isId(row.id) && (highest === null || compareIds(row.id, highest) > 0))
-      this.#highestIds[table.topic] = idOf(row.id);
-    this.snapshots.streamed(table, row.id);
+    if (isId(id) && (highest === null || compareIds(id, highest) > 0))
+      this.#highestIds[table.topic] = idOf(id);
+    this.snapshots.streamed(table, id);
     publish(this.term.publisher, table, event);
   }
 

@@ -1,7 +1,9 @@
 import type { RowData, RowsEvent, UpdateRowData } from '@vlasky/zongji';
+import type { RawRow } from '../mysql/raw-text.js';
 import { shortestFloat, type Row } from '../mysql/rows.js';
 import type { ChangeEvent, Source } from '../topics/events.js';
 import type { TableName } from '../topics/settings.js';
+import { allSet } from './insert-reader.js';
 
 export type Rows = RowsEvent & {
   rows: (RowData | UpdateRowData)[];
@@ -13,12 +15,8 @@ const MYSQL_FLOAT = 4;
 
 /** zongji gives NULL for a column that the row image leaves out. */
 export function hasEveryColumn(event: Rows): boolean {
-  for (const bitmap of [event.columns_present_bitmap, event.columns_present_bitmap2]) {
-    for (let index = 0; bitmap && index < event.numberOfColumns; index++) {
-      if ((bitmap[index >> 3]! & (1 << (index & 7))) === 0) return false;
-    }
-  }
-  return true;
+  const { columns_present_bitmap: first, columns_present_bitmap2: second, numberOfColumns } = event;
+  return allSet(first, numberOfColumns) && (!second || allSet(second, numberOfColumns));
 }
 
 /** The inserts or updates in one event of the binlog, with the values that SELECT would give. */
@@ -26,12 +24,13 @@ export function changesIn(
   event: Rows,
   at: Omit<Source, keyof TableName>,
   committedAt: number,
-): ChangeEvent[] {
+): ChangeEvent<RawRow>[] {
   const { parentSchema: database, tableName: table, columns = [] } = event.tableMap[event.tableId]!;
   const source = { database, table, ...at };
+  const floats = columns.filter(({ type }) => type === MYSQL_FLOAT);
   const rowOf = (data: RowData): Row => {
-    for (const { name, type } of columns) {
-      if (type === MYSQL_FLOAT && data[name] !== null) data[name] = shortestFloat(data[name] as number);
+    for (const { name } of floats) {
+      if (data[name] !== null) data[name] = shortestFloat(data[name] as number);
     }
     return data as Row;
   };

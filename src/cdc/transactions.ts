@@ -1,5 +1,6 @@
 import { GtidSet, type AnyBinlogEvent } from '@vlasky/zongji';
 import type { GtidEvent, PreviousGtidsEvent, QueryEvent, RotateEvent } from '@vlasky/zongji';
+import type { RawRow } from '../mysql/raw-text.js';
 import type { ChangeEvent } from '../topics/events.js';
 import type { StreamListener } from './binlog-stream.js';
 import type { Position } from './checkpoint.js';
@@ -8,7 +9,7 @@ import { changesIn, hasEveryColumn, type Rows } from './row-events.js';
 export interface ChangeListener {
   wants(database: string, table: string): boolean;
   /** Comes before the commit is read, so that a large transaction is never held in memory. */
-  change(event: ChangeEvent): void;
+  change(event: ChangeEvent<RawRow>): void;
   /** DDL, without its leading comments. */
   statement(sql: string, database: string): void;
   /** Rows may have changed unseen. */

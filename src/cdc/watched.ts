@@ -1,3 +1,4 @@
+import { decoded, type RawRow } from '../mysql/raw-text.js';
 import { idOf, type Row } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 import { partitionKeyOf, sameIdentity } from '../pipeline/entries.js';
@@ -67,19 +68,21 @@ export function isWaiting({ pipeline }: WatchedTable, row: Row): boolean {
   return pipeline ? isPending(pipeline, row) : typeof row.status !== 'number' || row.status === 0;
 }
 
-export function publish(publisher: Publisher, table: WatchedTable, event: ChangeEvent): void {
-  const { pipeline } = table;
-  const { row, before } = event;
-  // Processors need the old row only to take it off the list of parked rows.
-  if (
-    before &&
-    (!pipeline ||
-      !isPending(pipeline, before) ||
-      (idOf(before.id) === idOf(row.id) && sameIdentity(pipeline, before, row)))
-  ) {
-    event.before = undefined;
-  }
-  publisher.add(table, pipeline ? partitionKeyOf(pipeline, row) : (row.id?.toString() ?? null), event);
+/** Processors need the old row only to take it off the list of parked rows. */
+function needsBefore({ pipeline }: WatchedTable, before: Row, row: Row): boolean {
+  if (!pipeline || !isPending(pipeline, before)) return false;
+  return idOf(before.id) !== idOf(row.id) || !sameIdentity(pipeline, before, row);
+}
+
+function keyOf({ pipeline }: WatchedTable, row: RawRow): string | null {
+  if (!pipeline) return row.id?.toString() ?? null;
+  // `complete` may read any column.
+  return partitionKeyOf(pipeline, decoded(row, pipeline.complete ? undefined : pipeline.partitionBy));
+}
+
+export function publish(publisher: Publisher, table: WatchedTable, event: ChangeEvent<RawRow>): void {
+  if (event.before && !needsBefore(table, event.before, decoded(event.row))) event.before = undefined;
+  publisher.add(table, keyOf(table, event.row), event);
 }
 
 export function publishCopy(

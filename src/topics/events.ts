@@ -1,5 +1,6 @@
 import { quoted } from '../common/text.js';
-import { idOf, type Row, type Value } from '../mysql/rows.js';
+import { RawText, type RawRow, type RawValue } from '../mysql/raw-text.js';
+import { idOf, type Row } from '../mysql/rows.js';
 import type { Candidate, Operation, Origin } from '../pipeline/batch.js';
 import type { Problem } from '../pipeline/pipeline.js';
 import { HEADER_BYTES, schemaOf, writerSchema } from './schemas.js';
@@ -12,23 +13,23 @@ export interface Source extends TableName {
   gtid: string | null;
 }
 
-export interface ChangeEvent {
+export interface ChangeEvent<R extends RawRow = Row> {
   op: Operation;
   source: Source;
   /** Microseconds since 1970. Null in a snapshot. */
   committedAt: number | null;
-  row: Row;
+  row: R;
   before?: Row;
   oversizeBytes?: number;
 }
 
-interface Wire {
+interface Wire<R> {
   op: Operation;
   source: Source;
   committed_at: number | null;
-  row?: Row;
-  extra: Row;
-  before: Row | null;
+  row?: R;
+  extra: R;
+  before: R | null;
   oversize_bytes: number | null;
 }
 
@@ -38,17 +39,17 @@ let slab = Buffer.allocUnsafe(SLAB_BYTES);
 let used = 0;
 
 /** The MySQL clients give geometry, sets and vectors as objects. */
-function plain(value: Value): Value {
-  return typeof value !== 'object' || value === null || Buffer.isBuffer(value)
+function plain(value: RawValue): RawValue {
+  return typeof value !== 'object' || value === null || value instanceof RawText || Buffer.isBuffer(value)
     ? value
     : JSON.stringify(value);
 }
 
 /** Avro's single-object encoding, under the named schema or the generic one. */
-export function encodeEvent(event: ChangeEvent, schemaName?: string): Buffer {
+export function encodeEvent(event: ChangeEvent<RawRow>, schemaName?: string): Buffer {
   const { type, header, fields } = writerSchema(schemaName);
   let { row } = event;
-  const extra: Row = {};
+  const extra: RawRow = {};
   for (const name in event.row) {
     const value = event.row[name]!;
     const fits = fields.get(name);
@@ -56,7 +57,7 @@ export function encodeEvent(event: ChangeEvent, schemaName?: string): Buffer {
     extra[name] = plain(value);
     if (fits) row = { ...row, [name]: null };
   }
-  const wire: Wire = {
+  const wire: Wire<RawRow> = {
     op: event.op,
     source: event.source,
     committed_at: event.committedAt,
@@ -94,7 +95,7 @@ export function decodeEvent(bytes: Buffer | null): ChangeEvent | Problem {
     return { field: 'record', cause: 'unknown-schema', message };
   }
   try {
-    const wire = schema.type.fromBuffer(bytes.subarray(HEADER_BYTES)) as Wire;
+    const wire = schema.type.fromBuffer(bytes.subarray(HEADER_BYTES)) as Wire<Row>;
     return {
       op: wire.op,
       source: wire.source,

@@ -1,4 +1,5 @@
 import { Bell } from '../common/lifecycle.js';
+import type { RawRow } from '../mysql/raw-text.js';
 import type { Row } from '../mysql/rows.js';
 import { TopicAdmin } from './admin.js';
 import type { KafkaClient } from './client.js';
@@ -58,7 +59,7 @@ export class Publisher {
     this.#sender = new Sender(client);
   }
 
-  add(destination: Destination, key: string | null, event: ChangeEvent): void {
+  add(destination: Destination, key: string | null, event: ChangeEvent<RawRow>): void {
     const queued = { destination, key, value: encodeEvent(event, destination.schema) };
     this.#queuedBytes += sizeOf(queued);
     if (this.#queue.push(queued) === 1) this.#added.ring();

@@ -2,15 +2,17 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import avro, { type Schema, type Type } from 'avsc';
 import { packageFile } from '../common/package-file.js';
-import { idOf, type Id, type Value } from '../mysql/rows.js';
+import { RawText, type RawValue } from '../mysql/raw-text.js';
+import { idOf, type Id } from '../mysql/rows.js';
 import { fingerprint } from './fingerprint.js';
+import './raw-text-writer.js';
 
 export interface EventSchema {
   type: Type;
   /** The single-object marker and the fingerprint. */
   header: Buffer;
   /** The columns that have a field, and whether a value fits it. Empty in the generic schema. */
-  fields: Map<string, (value: Value) => boolean>;
+  fields: Map<string, (value: RawValue) => boolean>;
 }
 
 export const HEADER_BYTES = 10;
@@ -45,8 +47,8 @@ tap.readString = function (this: { isValid(): boolean }) {
   return text;
 };
 
-const FITS: Record<string, (value: Value) => boolean> = {
-  string: (value) => typeof value === 'string',
+const FITS: Record<string, (value: RawValue) => boolean> = {
+  string: (value) => typeof value === 'string' || value instanceof RawText,
   double: (value) => typeof value === 'number',
   int: (value) => typeof value === 'number' && (value | 0) === value,
   long: isLong,

@@ -152,6 +152,35 @@ describe.concurrent('tables with no pipeline', () => {
     expect((await eventsIn(app, table)).at(-1)).toMatchObject({ op: 'snapshot', row: streamed!.row });
   });
 
+  test('text and times come through whole, at any length and between NULLs', async () => {
+    await using app = await deploy({ env: RANKINGS_ONLY });
+    await app.run(['reader']);
+    const crawler = await app.connect();
+    await crawler.query(`CREATE TABLE t_text (id INT PRIMARY KEY, short VARCHAR(63), wide VARCHAR(64), fixed CHAR(200),
+      old VARCHAR(85) CHARSET utf8mb3, exact VARCHAR(9) COLLATE utf8mb4_bin, tiny TINYTEXT, huge LONGTEXT,
+      e ENUM ('ä', 'b'), at DATETIME, ts TIMESTAMP NULL, f FLOAT)`);
+    const rows = many(24, (id) => {
+      const at = `2026-08-31 10:00:0${id >> 2}`;
+      const cells = {
+        ...{
+          short: '👜'.repeat(63),
+          wide: '👜'.repeat(64),
+          fixed: '가'.repeat(8 * id),
+          old: '順'.repeat(85),
+        },
+        ...{ exact: '', tiny: `\ufeff\0${id}`, huge: 'ü'.repeat(4000 * id), e: 'ä', at, ts: at, f: -id / 10 },
+      };
+      const entries = Object.entries(cells).map(([name, value], index) => [
+        name,
+        (id + index) % 5 ? value : null,
+      ]);
+      return { id, ...Object.fromEntries(entries) };
+    });
+    await app.insert('t_text', rows);
+    const events = await completeTopic(app, 't_text');
+    expect(events.map(({ row }) => row).sort((a, b) => Number(a.id) - Number(b.id))).toEqual(rows);
+  });
+
   test('one that came while the reader was stopped is published, with or without an id', async () => {
     await using app = await deploy({ env: RANKINGS_ONLY });
     await (await app.run(['reader'])).stop();

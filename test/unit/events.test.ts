@@ -2,6 +2,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { packageFile } from '../../src/common/package-file.js';
+import { decoded, RawText } from '../../src/mysql/raw-text.js';
 import { candidateOf, decodeEvent, encodeEvent, type ChangeEvent } from '../../src/topics/events.js';
 
 const python = process.env.LANDFALL_TEST_PYTHON ?? 'python3';
@@ -20,16 +21,16 @@ it.skipIf(!hasFastavro)('writes what fastavro reads, finding the schema by its f
   const row = { id: '9007199254740993', title: 'バッグ 👜', price: 19.99, added: Buffer.of(1, 2) };
   const input = SCHEMAS.map((schema) => encodeEvent(eventOf(row), schema).toString('hex')).join('\n');
   const script = [packageFile('test/support/decode-with-fastavro.py'), packageFile('schemas')];
-  const decoded = execFileSync(python, script, { input, encoding: 'utf8' })
+  const events = execFileSync(python, script, { input, encoding: 'utf8' })
     .trim()
     .split('\n')
     .map((line) => JSON.parse(line));
-  expect(decoded).toHaveLength(SCHEMAS.length);
-  for (const event of decoded) {
+  expect(events).toHaveLength(SCHEMAS.length);
+  for (const event of events) {
     expect(event).toMatchObject({ op: 'insert', source, committed_at: '2026-08-31T10:00:00.123456+00:00' });
     expect({ ...event.row, ...event.extra }).toMatchObject({ ...row, added: '0102' });
   }
-  expect(decoded[1]).toMatchObject({ row: { id: row.id, price: 19.99 }, extra: { added: '0102' } });
+  expect(events[1]).toMatchObject({ row: { id: row.id, price: 19.99 }, extra: { added: '0102' } });
 });
 
 it('gives back any row, whatever became of its columns', () => {
@@ -47,6 +48,20 @@ it('gives back any row, whatever became of its columns', () => {
     expect(decodeEvent(encodeEvent(eventOf(given), schema))).toMatchObject(eventOf(given));
   });
   fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+it('writes raw text as it writes the same text decoded, also where that is no UTF-8', () => {
+  const bytes = fc.oneof(
+    fc.string({ unit: 'grapheme' }).map((text) => Buffer.from(text)),
+    fc.constantFrom(Buffer.from('eda080', 'hex'), Buffer.alloc(300_000, 'x')),
+    fc.uint8Array(),
+  );
+  const text = bytes.map((given) => new RawText(given));
+  const row = fc.dictionary(fc.constantFrom('id', 'url', 'title', 'price', 'new_column'), text);
+  const property = fc.property(row, fc.constantFrom(...SCHEMAS), (raw, schema) => {
+    expect(encodeEvent(eventOf(raw), schema).equals(encodeEvent(eventOf(decoded(raw)), schema))).toBe(true);
+  });
+  fc.assert(property, { seed: 1, numRuns: 200 });
 });
 
 it('says why a record is no event', () => {
