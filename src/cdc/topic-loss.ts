@@ -1,5 +1,5 @@
 import { sleep } from '../common/lifecycle.js';
-import { formatCount } from '../common/text.js';
+import { counted } from '../common/text.js';
 import type { Session } from '../mysql/session.js';
 import { addProblems, md5 } from '../pipeline/problems.js';
 import { requestSnapshot } from './snapshot-requests.js';
@@ -15,7 +15,7 @@ export async function reportShortTopic(
   table: WatchedTable,
   missing: number,
 ): Promise<void> {
-  const message = `${table.topic} has lost ${formatCount(missing)} events that Kafka had acknowledged: it was deleted, or a broker lost data. Staging is published again.`;
+  const message = `${table.topic} has lost ${counted(missing, 'event')} that Kafka had acknowledged: it was deleted, or a broker lost data. Staging is published again.`;
   const problem = {
     field: 'topic',
     cause: 'events-lost',

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { printable } from '../common/text.js';
+import { counted, printable } from '../common/text.js';
 import { DEFAULT_SAMPLE, examine } from '../doctor/doctor.js';
 import { linesOf, type Finding } from '../doctor/finding.js';
 import { readEnvironment } from '../settings/environment.js';
@@ -20,11 +20,9 @@ function print(findings: Finding[], errors: number): void {
     if (next !== heading) console.log(`${(heading = next)}\n${'-'.repeat(next.length)}`);
     console.log(`${linesOf(finding).map(printable).join('\n')}\n`);
   }
-  const verdict = errors === 0 ? 'Nothing is wrong.' : `${errors} ${errors === 1 ? 'error' : 'errors'}.`;
+  const verdict = errors === 0 ? 'Nothing is wrong.' : `${counted(errors, 'error')}.`;
   const advice = findings.length - errors;
-  console.log(
-    advice === 0 ? verdict : `${verdict} ${advice} ${advice === 1 ? 'piece' : 'pieces'} of advice.`,
-  );
+  console.log(advice === 0 ? verdict : `${verdict} ${counted(advice, 'piece')} of advice.`);
 }
 
 export function addDoctorCommand(program: Command): void {

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { LandfallError, UsageError } from '../common/errors.js';
-import { formatCount } from '../common/text.js';
+import { counted, formatCount } from '../common/text.js';
 import { checkInto, prepareInto } from '../replay/into.js';
 import { planReplay, type Plan } from '../replay/plan.js';
 import { replay, type Replayed, type ReplayOptions } from '../replay/replay.js';
@@ -90,15 +90,17 @@ function print(results: Replayed[], { dryRun }: Options): void {
     ...results.flatMap(({ pipeline, refused, unreadable, lacks }) => [
       ...(refused > 0
         ? [
-            `${pipeline}: ${formatCount(refused)} staging rows cannot be stored. \`landfall problems list\` gives the causes.`,
+            `${pipeline}: ${counted(refused, 'staging row')} cannot be stored. \`landfall problems list\` gives the causes.`,
           ]
         : []),
       ...(unreadable.first
-        ? [`${pipeline}: ${formatCount(unreadable.count)} records were not read. ${unreadable.first.message}`]
+        ? [
+            `${pipeline}: ${counted(unreadable.count, 'record')} could not be read. ${unreadable.first.message}`,
+          ]
         : []),
       ...lacks.map((lack) => `PARTIAL: ${lack}.`),
     ]),
-    `Read ${formatCount(events)} events.${dryRun ? ' This was a dry run: nothing was written.' : ''}`,
+    `Read ${counted(events, 'event')}.${dryRun ? ' This was a dry run: nothing was written.' : ''}`,
   ]);
 }
 

@@ -1,5 +1,5 @@
 import { LandfallError, messageOf } from '../common/errors.js';
-import { formatCount, printable } from '../common/text.js';
+import { counted, formatCount, printable } from '../common/text.js';
 import { stagesOf } from '../stages/context.js';
 import { openRuns, type Run } from '../stages/ledger.js';
 import type { StageName } from '../settings/stages.js';
@@ -47,7 +47,7 @@ function printPlan(stage: StageName, plan: Plan, json?: boolean): void {
         ? source
         : `${formatCount(subjects)} ${stage === 'enrich-info' ? 'companies' : 'jobs'} on ${source}`;
     console.log(
-      `Would start ${runs === 1 ? '1 run' : `${formatCount(runs)} runs`} of ${actor} for ${what}, for at most ${usd(runs * capUsd)}.`,
+      `Would start ${counted(runs, 'run')} of ${actor} for ${what}, for at most ${usd(runs * capUsd)}.`,
     );
     console.log(`  Input: ${printable(JSON.stringify(input)).replace(/(?<=^.{300}).+/u, '…')}`);
   }
@@ -81,7 +81,7 @@ export function printResult(stage: StageName, { runs, salaries }: StageResult, j
   for (const { id, note } of runs) if (note) console.log(`Run ${id}: ${printable(note)}`);
   if (salaries) {
     console.log(
-      `Read the salary of ${formatCount(salaries.salaries)} of ${formatCount(salaries.jobs)} jobs. \`landfall salaries\` shows the benchmarks.`,
+      `Read the salary of ${formatCount(salaries.salaries)} of ${counted(salaries.jobs, 'job')}. \`landfall salaries\` shows the benchmarks.`,
     );
   }
 }

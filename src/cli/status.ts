@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { sleep } from '../common/lifecycle.js';
-import { formatCount, printable } from '../common/text.js';
+import { counted, formatCount, printable } from '../common/text.js';
 import type { PipelineStatus, Status } from '../monitor/status.js';
 import { UP_TO_DATE } from '../monitor/verdict.js';
 import { Watcher } from '../monitor/watcher.js';
-import { counted, formatSeconds } from '../monitor/words.js';
+import { formatSeconds } from '../monitor/words.js';
 import { withDeployment } from './context.js';
 import { formatTable, printJson, type Cell } from './output.js';
 

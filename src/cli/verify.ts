@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { formatCount } from '../common/text.js';
+import { counted, formatCount } from '../common/text.js';
 import { verify, type Finding, type Verified } from '../replay/verify.js';
 import { choosePipelines } from '../settings/deployment.js';
 import { count } from './arguments.js';
@@ -26,7 +26,7 @@ function showFinding(finding: Finding): string[] {
 }
 
 function verdict(found: number, remaining: number, repair: boolean | undefined): string {
-  const differences = `${formatCount(found)} ${found === 1 ? 'difference' : 'differences'}`;
+  const differences = counted(found, 'difference');
   if (found === 0) return 'The clean tables agree with staging.';
   if (!repair) return `Found ${differences}. \`landfall verify --repair\` mends them.`;
   return remaining === 0

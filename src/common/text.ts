@@ -15,3 +15,7 @@ export function quoted(value: unknown): string {
 export function formatCount(count: number): string {
   return count.toLocaleString('en-US');
 }
+
+export function counted(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+}

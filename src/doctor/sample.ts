@@ -1,4 +1,4 @@
-import { formatCount } from '../common/text.js';
+import { counted, formatCount } from '../common/text.js';
 import { Catalog } from '../mysql/catalog.js';
 import { idOf, type Id } from '../mysql/rows.js';
 import type { Transaction } from '../mysql/session.js';
@@ -104,7 +104,7 @@ export async function checkSample(
   const findings: Finding[] = [];
   const staging = `${survey.pipeline.database}.${survey.pipeline.table}`;
   for (const { field, cause, message, count, parks, firstId } of sample.problems) {
-    const share = `${formatCount(count)} of ${formatCount(sample.rows)} sampled rows of ${staging}`;
+    const share = `${formatCount(count)} of ${counted(sample.rows, 'sampled row')} of ${staging}`;
     const [tableName, columnName = ''] = field.split('.');
     const surveyed = survey.tables.find(({ table }) => table.name === tableName);
     const column = surveyed?.table.find(columnName);

@@ -1,4 +1,4 @@
-import { formatCount, printable } from '../common/text.js';
+import { counted, formatCount, printable } from '../common/text.js';
 import { describePlace, type Place } from './problems.js';
 import type { Format } from './read/index.js';
 
@@ -78,7 +78,7 @@ export function describeReport(report: ImportReport): string {
   const { badRows, bad, warnings, unknownColumns, ignoredColumns, missingColumns, stopped } = report;
   const lines = [
     ...badRows.slice(0, MAX_PRINTED).map((row) => `Not loaded, ${describePlace(row)}: ${row.message}`),
-    bad > MAX_PRINTED && `Not loaded: ${formatCount(bad - MAX_PRINTED)} more rows, which --json lists.`,
+    bad > MAX_PRINTED && `Not loaded: ${counted(bad - MAX_PRINTED, 'more row')}, which --json lists.`,
     ...warnings.map(({ count, message, ...place }) => {
       const more = count > 1 ? ` and ${formatCount(count - 1)} more` : '';
       return `Warning, ${describePlace(place)}${more}: ${message}`;

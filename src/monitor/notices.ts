@@ -1,6 +1,7 @@
+import { counted } from '../common/text.js';
 import type { Notice, Status } from './status.js';
 import { PASSING_SECONDS } from './verdict.js';
-import { counted, formatSeconds, helpFor } from './words.js';
+import { formatSeconds, helpFor } from './words.js';
 
 const DAY_SECONDS = 86_400;
 /** A daily crawl may run a little late. */

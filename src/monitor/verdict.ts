@@ -1,7 +1,8 @@
 // Burrow's window rules, with the age of the oldest event standing in for the history that a new process lacks.
+import { counted } from '../common/text.js';
 import type { Hop, Judgement, PartitionStatus, ReaderStatus, ServerStatus, Verdict } from './status.js';
 import type { Stillness } from './trends.js';
-import { counted, formatSeconds, helpFor } from './words.js';
+import { formatSeconds, helpFor } from './words.js';
 
 /** An event may wait this long, and a heartbeat be this late, before anything is called wrong. */
 export const PATIENCE_SECONDS = 15;

@@ -1,5 +1,5 @@
 import { requestSnapshot } from '../cdc/snapshot-requests.js';
-import { formatCount } from '../common/text.js';
+import { counted } from '../common/text.js';
 import { addProblems, md5 } from '../pipeline/problems.js';
 import type { TopicAdmin } from '../topics/admin.js';
 import { groupOf, topicOf } from '../topics/settings.js';
@@ -21,7 +21,7 @@ export async function resumeAt(
     if (positions.get(partition) === offset) continue;
     const loss =
       offset < low
-        ? `${formatCount(low - offset)} events were removed from ${topic}, partition ${partition}, before they were processed.`
+        ? `${topic}, partition ${partition}, had ${counted(low - offset, 'unprocessed event')} removed.`
         : `${topic}, partition ${partition}, has lost events that were already processed.`;
     const message = `${loss} Staging is published again. \`landfall doctor\` checks the topic's retention.`;
     const origin = { topic, partition, offset };

@@ -2,7 +2,7 @@ import { loadCheckpoint } from '../cdc/checkpoint.js';
 import { listSnapshots } from '../cdc/snapshot-requests.js';
 import { LandfallError } from '../common/errors.js';
 import { sleep } from '../common/lifecycle.js';
-import { formatCount } from '../common/text.js';
+import { counted } from '../common/text.js';
 import type { Database } from '../mysql/database.js';
 import { ER, hasErrno } from '../mysql/errors.js';
 import type { Id } from '../mysql/rows.js';
@@ -83,7 +83,7 @@ export async function planReplay(
   }
   if (removed > 0) {
     lacks.push(
-      `the beginning of ${topic} is gone (${formatCount(removed)} events). \`landfall snapshot\` publishes again what is still in staging`,
+      `the beginning of ${topic} is gone (${counted(removed, 'event')}). \`landfall snapshot\` publishes again what is still in staging`,
     );
   }
   if (hadRows && ranges.every(({ high }) => high === 0)) {

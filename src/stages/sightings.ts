@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { formatCount } from '../common/text.js';
+import { counted, formatCount } from '../common/text.js';
 import type { Id } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 import { idList, list, qualified } from '../mysql/sql.js';
@@ -79,7 +79,7 @@ export async function removeUnseen(
     LONG_STATEMENT_MS,
   );
   const [listed, unseen] = [counts!.listed, Number(counts!.unseen)];
-  const share = `${formatCount(unseen)} of ${formatCount(listed)} listings`;
+  const share = `${formatCount(unseen)} of ${counted(listed, 'listing')}`;
   if (unseen > listed * maxShare) {
     const note =
       `It would mark ${share} removed, and the limit is ${Math.round(maxShare * 100)}%. Check that the actor's input covers ` +

@@ -242,7 +242,11 @@ describe.concurrent('topics', () => {
     await cleanRows(app, 50);
     await completeTopic(app);
     expect(await problemsOf(app)).toMatchObject([
-      { cause: 'events-lost', message: expect.stringContaining('30 events were removed'), topic_offset: 10 },
+      {
+        cause: 'events-lost',
+        message: expect.stringContaining('had 30 unprocessed events removed'),
+        topic_offset: 10,
+      },
     ]);
     expect(await syncedBy(app, 'stream')).toBe(50);
   });
