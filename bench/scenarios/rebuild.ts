@@ -1,13 +1,16 @@
 // Replay and verify at two sizes, and the proof that every way of rebuilding gives the same tables.
 import assert from 'node:assert/strict';
+import { sleep } from '../../src/common/lifecycle.js';
 import { eachRound, type Bench, type Scenario } from '../support/bench.js';
 import { perSecond } from '../support/measure.js';
 import type { Options } from '../support/options.js';
 import { show, type Line } from '../support/report.js';
 import { createSite, type Site } from '../support/site.js';
 import { RANKINGS } from '../support/workloads.js';
+import { STREAM } from './drain.js';
 import { publishDoneRows, REPLAY } from './replay.js';
 
+const VERIFY = ['verify', RANKINGS.pipeline];
 const sizes = ({ rows, scaleRows }: Options) => ({ small: Math.max(rows / 2, 4000), large: scaleRows / 2 });
 
 async function nextIds(site: Site) {
@@ -18,35 +21,66 @@ async function nextIds(site: Site) {
   );
 }
 
-async function checkRepeats(site: Site) {
+async function checkSecondReplay(site: Site) {
   const before = await nextIds(site);
-  await site.start(REPLAY).finished();
+  const { stdout } = await site.start([...REPLAY, '--json']).finished();
+  for (const { inserted, changed } of JSON.parse(stdout).pipelines[0].tables)
+    assert.deepEqual({ inserted, changed }, { inserted: 0, changed: 0 });
+  assert.deepEqual(await nextIds(site), before, 'A second replay used ids.');
+}
+
+async function timeVerifyOfDamage(site: Site, size: string, rows: number) {
+  await site.query(
+    `DELETE FROM product_category_rankings ORDER BY id LIMIT 1;
+     UPDATE product_category_rankings SET price = price + 1 WHERE price > 0 ORDER BY id DESC LIMIT 1`,
+  );
+  const { stdout, ms, peakMb } = await site.start([...VERIFY, '--json'], `verify-${size}`).finished(1);
+  const { missing, different, mislinked } = JSON.parse(stdout).pipelines[0];
+  assert.deepEqual({ missing, different, mislinked }, { missing: 1, different: 1, mislinked: 0 });
+  return { rate: perSecond(rows, ms), peakMb };
+}
+
+async function checkReplayUnderLoad({ signal }: Bench, site: Site) {
+  const service = site.start(STREAM);
+  await service.ready();
+  const replay = site.start(REPLAY);
+  while (replay.running()) await Promise.all([site.fill(RANKINGS.transactionRows), sleep(500, signal)]);
+  await replay.finished();
+  await site.drained(service);
+  await service.stop();
+  await site.start(VERIFY).finished();
   await site.check();
+}
+
+async function checkCopyWithoutStaging(site: Site) {
   const copy = `${site.name}_copy`;
+  await site.query(`TRUNCATE ${RANKINGS.table}`);
   try {
     await site.start([...REPLAY, '--into', copy]).finished();
-    await site.check(copy);
+    const other = await site.connect(copy);
+    for (const { clean } of RANKINGS.checksums)
+      assert.deepEqual((await other.query(clean))[0], await site.query(clean));
+    await other.end();
   } finally {
     await site.query(`DROP DATABASE IF EXISTS ${copy}`);
   }
-  assert.deepEqual(await nextIds(site), before, 'A repeated replay used ids.');
 }
 
 async function timeRebuild(bench: Bench, size: string, rows: number) {
   await using site = await createSite(bench, RANKINGS);
+  await site.checkpoint();
   await publishDoneRows(site, rows);
-  const replayed = await site.timeCommand(REPLAY, `replay-${size}`);
+  bench.record(`replay-${size}`, await site.timeCommand(REPLAY, `replay-${size}`));
   await site.check();
-  // It exits with 1 if it finds a difference.
-  const { ms, peakMb } = await site.start(['verify', RANKINGS.pipeline], `verify-${size}`).finished();
-  if (size === 'small') await checkRepeats(site);
-  bench.record(`replay-${size}`, replayed);
-  bench.record(`verify-${size}`, { rate: perSecond(rows, ms), peakMb });
+  await checkSecondReplay(site);
+  bench.record(`verify-${size}`, await timeVerifyOfDamage(site, size, rows));
+  await checkReplayUnderLoad(bench, site);
+  await checkCopyWithoutStaging(site);
 }
 
 export const rebuild: Scenario = {
   name: 'rebuild',
-  rounds: ({ scaleRounds }) => scaleRounds,
+  rounds: () => 1,
   run: eachRound(async (bench) => {
     for (const [size, rows] of Object.entries(sizes(bench.options))) await timeRebuild(bench, size, rows);
   }),
@@ -64,5 +98,5 @@ export const rebuild: Scenario = {
     ]);
   },
   method: () =>
-    'A replay into empty tables, then `verify`, which is timed as a whole command. At the smaller size a second replay and one with `--into` must give the same checksums, and leave AUTO_INCREMENT where it was.',
+    'A replay into empty tables. A second must change nothing and use no ids. `verify`, timed as a whole command, must then find just one deleted row and one edited price. A replay under live load must mend them, and `--into` must give the same checksums once staging is truncated.',
 };

@@ -59,11 +59,10 @@ export function startLandfall(
     if (!running()) throw failure();
   };
 
-  /** Waits for a command to succeed. */
-  async function finished() {
+  async function finished(expectedCode = 0) {
     await poll(signal, `landfall ${args[0]}`, 50, () => !running());
     const endedAt = await exited;
-    if (child.exitCode !== 0) throw failure();
+    if (child.exitCode !== expectedCode) throw failure();
     return { stdout, endedAt, ms: endedAt - startedAt, peakMb: peak };
   }
 

@@ -59,7 +59,7 @@ export function readOptions(names: string[]): Options {
       'rows for scale; rebuild takes half (default: 10 times --rows)',
       multipleOf(4000),
     )
-    .option('--scale-rounds <n>', 'rounds of scale, rebuild and outbox (default: 3)', multipleOf(1))
+    .option('--scale-rounds <n>', 'rounds of scale and outbox (default: 3)', multipleOf(1))
     .option('--no-debezium', 'leave out the peer')
     .option('--set <NAME=value>', "one of Landfall's settings; may be repeated", setting)
     .option('--profile <dir>', "write CPU profiles of Landfall's processes there", (dir) => resolve(dir))
