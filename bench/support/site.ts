@@ -100,10 +100,10 @@ export async function createSite(bench: Bench, workload: Workload, { kafka = tru
       await query(`SET foreign_key_checks = 0; ${truncate} SET foreign_key_checks = 1`);
     },
 
-    /** Every row is marked, and the clean tables (of another database, if named) hold just what they should. */
-    async check(database = name) {
+    /** Every row is marked, and the clean tables hold just what they should. */
+    async check() {
       assert(!(await anyPending()), 'Rows are still pending.');
-      const other = await connect(database);
+      const other = await connect();
       for (const [index, { clean, expected }] of workload.checksums.entries()) {
         const [[[found]], [wanted]] = await Promise.all([other.query<any[]>(clean), query(expected)]);
         assert.deepEqual(found, wanted);
