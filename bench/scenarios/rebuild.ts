@@ -55,6 +55,7 @@ async function checkReplayUnderLoad({ signal }: Bench, site: Site) {
 async function checkCopyWithoutStaging(site: Site) {
   const copy = `${site.name}_copy`;
   await site.query(`TRUNCATE ${RANKINGS.table}`);
+  const before = await nextIds(site);
   try {
     await site.start([...REPLAY, '--into', copy]).finished();
     const other = await site.connect(copy);
@@ -64,14 +65,16 @@ async function checkCopyWithoutStaging(site: Site) {
   } finally {
     await site.query(`DROP DATABASE IF EXISTS ${copy}`);
   }
+  assert.deepEqual(await nextIds(site), before, 'A replay into a copy used ids of the live tables.');
 }
 
 async function timeRebuild(bench: Bench, size: string, rows: number) {
   await using site = await createSite(bench, RANKINGS);
   await site.checkpoint();
   await publishDoneRows(site, rows);
-  bench.record(`replay-${size}`, await site.timeCommand(REPLAY, `replay-${size}`));
+  const replayed = await site.timeCommand(REPLAY, `replay-${size}`);
   await site.check();
+  bench.record(`replay-${size}`, replayed);
   await checkSecondReplay(site);
   bench.record(`verify-${size}`, await timeVerifyOfDamage(site, size, rows));
   await checkReplayUnderLoad(bench, site);
