@@ -3,23 +3,29 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-/** A folder of src may import only from those before it, so no two can depend on each other. */
-const LAYERS = `common mysql pipeline sinks schema topics cdc processors reconciler replay problems settings
-  stages import doctor monitor service stack demo cli`.split(/\s+/);
+/** A folder of src may import only from its own layer and those before it. `+` joins folders in one layer. */
+const LAYERS = `common mysql engine+problems sinks migrations events kafka cdc processors drivers settings
+  apify import doctor monitor service stack demo cli`
+  .split(/\s+/)
+  .map((layer) => layer.split('+'));
 
 /** Each client library stays behind one folder. */
-const HOMES = { kafkajs: 'topics', avsc: 'topics', '@vlasky/zongji': 'cdc', 'apify-client': 'stages' };
+const HOMES = { kafkajs: 'kafka', avsc: 'events', '@vlasky/zongji': 'cdc', 'apify-client': 'apify' };
 
-const layering = LAYERS.map((folder, index) => {
-  const above = ['index', ...LAYERS.slice(index + 1)].join('|');
-  const patterns = [
-    { regex: `^(\\.\\./)+(${above})(/|\\.js$)`, message: `${folder} is below that in LAYERS.` },
-    ...Object.entries(HOMES)
-      .filter(([, home]) => home !== folder)
-      .map(([library, home]) => ({ regex: `^${library}(/|$)`, message: `It belongs in src/${home}.` })),
-  ];
-  return { files: [`src/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
-});
+const layering = LAYERS.flatMap((layer, index) =>
+  layer.map((folder) => {
+    const above = LAYERS.slice(index + 1)
+      .flat()
+      .join('|');
+    const patterns = [
+      { regex: `^(\\.\\./)+((${above})/|index\\.js$)`, message: `${folder} is below that in LAYERS.` },
+      ...Object.entries(HOMES)
+        .filter(([, home]) => home !== folder)
+        .map(([library, home]) => ({ regex: `^${library}(/|$)`, message: `It belongs in src/${home}.` })),
+    ];
+    return { files: [`src/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+  }),
+);
 
 export default defineConfig(
   { ignores: ['dist'] },

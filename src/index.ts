@@ -1,6 +1,6 @@
 // Whatever is exported here is kept in every later release.
-export { definePipeline, type PipelineDefinition } from './pipeline/define.js';
-export type { Mark, Notes } from './pipeline/pipeline.js';
+export { definePipeline, type PipelineDefinition } from './engine/define.js';
+export type { Mark, Notes } from './engine/pipeline.js';
 export type { Row, Value } from './mysql/rows.js';
 export { parentChildSink, type ParentChild, type ParentChildOptions } from './sinks/parent-child.js';
 export type { Config } from './settings/config.js';

@@ -1,8 +1,8 @@
 import { randomInt } from 'node:crypto';
 import { join } from 'node:path';
 import type { Properties } from '../../src/stack/kafka.js';
-import { TopicAdmin } from '../../src/topics/admin.js';
-import { withKafka } from '../../src/topics/client.js';
+import { TopicAdmin } from '../../src/kafka/admin.js';
+import { withKafka } from '../../src/kafka/client.js';
 import type { Bench } from '../support/bench.js';
 import { poll } from '../support/measure.js';
 import type { Site } from '../support/site.js';

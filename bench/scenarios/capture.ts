@@ -1,7 +1,7 @@
 // Binlog to Kafka alone. Every side reads the same stretch of the binlog in every round.
 import assert from 'node:assert/strict';
-import { TopicAdmin } from '../../src/topics/admin.js';
-import { KafkaClient } from '../../src/topics/client.js';
+import { TopicAdmin } from '../../src/kafka/admin.js';
+import { KafkaClient } from '../../src/kafka/client.js';
 import { startConnector } from '../debezium/connector.js';
 import { describeTuning, FOR_THROUGHPUT, TUNINGS, type Tuning } from '../debezium/settings.js';
 import type { Bench, Scenario } from '../support/bench.js';

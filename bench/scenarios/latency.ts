@@ -1,7 +1,7 @@
 // From a crawler's commit to the clean row, beside Debezium's time to Kafka alone.
 import assert from 'node:assert/strict';
-import { withKafka } from '../../src/topics/client.js';
-import { Fetcher } from '../../src/topics/fetcher.js';
+import { withKafka } from '../../src/kafka/client.js';
+import { Fetcher } from '../../src/kafka/fetcher.js';
 import { startConnector } from '../debezium/connector.js';
 import { describeTuning, FOR_LATENCY, TUNINGS, type Tuning } from '../debezium/settings.js';
 import type { Bench, Scenario } from '../support/bench.js';

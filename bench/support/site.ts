@@ -1,6 +1,6 @@
 // One side's own database and topics, at Landfall's default settings.
 import assert from 'node:assert/strict';
-import { topicOf } from '../../src/topics/settings.js';
+import { topicOf } from '../../src/kafka/settings.js';
 import { createDeployment } from '../../test/support/deployment.js';
 import type { Bench } from './bench.js';
 import { startLandfall, type Landfall } from './landfall.js';

@@ -1,12 +1,12 @@
 import { decoded, type RawRow } from '../mysql/raw-text.js';
 import { compareIds, idOf, type Id, type Value } from '../mysql/rows.js';
-import { OUTBOX_TABLE } from '../pipeline/outbox.js';
-import { TALLIES_TABLE } from '../pipeline/tallies.js';
-import type { ChangeEvent } from '../topics/events.js';
+import { OUTBOX_TABLE } from '../engine/outbox.js';
+import { TALLIES_TABLE } from '../engine/tallies.js';
+import type { ChangeEvent } from '../events/events.js';
 import { touchCheckpoint, type Checkpoint } from './checkpoint.js';
 import type { OutboxDrain } from './outbox-drain.js';
-import { requestSnapshot } from './snapshot-requests.js';
-import { highestId, snapshottable, type Snapshots } from './snapshots.js';
+import { requestSnapshot } from './snapshot/requests.js';
+import { highestId, snapshottable, type Snapshots } from './snapshot/snapshots.js';
 import type { Term } from './term.js';
 import { isWaiting, publish } from './watched.js';
 

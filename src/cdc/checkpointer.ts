@@ -3,7 +3,7 @@ import type { Capture } from './capture.js';
 import { saveCheckpoint } from './checkpoint.js';
 import type { OutboxDrain } from './outbox-drain.js';
 import type { Term } from './term.js';
-import type { Transactions } from './transactions.js';
+import type { Transactions } from './binlog/transactions.js';
 
 const CHECKPOINT_MS = 1000;
 

@@ -1,16 +1,16 @@
 import { LandfallError } from '../common/errors.js';
 import { onAbort, sleep, together, untilAborted, type Part } from '../common/lifecycle.js';
 import { ER, hasErrno } from '../mysql/errors.js';
-import { BinlogStream } from './binlog-stream.js';
+import { BinlogStream } from './binlog/stream.js';
 import { Capture } from './capture.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Checkpointer } from './checkpointer.js';
 import { OutboxDrain } from './outbox-drain.js';
 import { findGap, readServerLogs } from './resume.js';
-import { Snapshots } from './snapshots.js';
+import { Snapshots } from './snapshot/snapshots.js';
 import type { Term } from './term.js';
 import { watchTopics } from './topic-loss.js';
-import { Transactions } from './transactions.js';
+import { Transactions } from './binlog/transactions.js';
 
 /** The server will not send its binlog from the checkpoint. */
 export class Refused extends LandfallError {}

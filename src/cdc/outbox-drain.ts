@@ -1,6 +1,6 @@
 import type { Id } from '../mysql/rows.js';
 import { idList } from '../mysql/sql.js';
-import { OUTBOX_TABLE, readOutboxEntry } from '../pipeline/outbox.js';
+import { OUTBOX_TABLE, readOutboxEntry } from '../engine/outbox.js';
 import type { Term } from './term.js';
 import { publishCopy } from './watched.js';
 

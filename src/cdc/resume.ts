@@ -1,6 +1,6 @@
 import type { MysqlSettings } from '../mysql/connection.js';
 import type { Session } from '../mysql/session.js';
-import { readFileStart } from './binlog-stream.js';
+import { readFileStart } from './binlog/stream.js';
 import type { Position } from './checkpoint.js';
 
 export interface ServerLogs {

@@ -1,8 +1,8 @@
-import { addProblems, md5 } from '../pipeline/problems.js';
+import { addProblems, md5 } from '../problems/store.js';
 import { loadCheckpoint, saveCheckpoint, type Checkpoint } from './checkpoint.js';
 import { findGap, onThisServer, readServerLogs } from './resume.js';
-import { requestSnapshot } from './snapshot-requests.js';
-import { highestId, snapshottable } from './snapshots.js';
+import { requestSnapshot } from './snapshot/requests.js';
+import { highestId, snapshottable } from './snapshot/snapshots.js';
 import type { Term } from './term.js';
 import { reportShortTopic } from './topic-loss.js';
 

@@ -1,7 +1,7 @@
 import type { Logger } from '../common/log.js';
 import type { Connection } from '../mysql/connection.js';
 import type { Database } from '../mysql/database.js';
-import type { Publisher } from '../topics/publisher.js';
+import type { Publisher } from '../kafka/publisher.js';
 import type { Watched } from './watched.js';
 
 /** What an instance works with while it holds the reader's lock. Any failure ends the term. */

@@ -1,8 +1,8 @@
 import { sleep } from '../common/lifecycle.js';
 import { counted } from '../common/text.js';
 import type { Session } from '../mysql/session.js';
-import { addProblems, md5 } from '../pipeline/problems.js';
-import { requestSnapshot } from './snapshot-requests.js';
+import { addProblems, md5 } from '../problems/store.js';
+import { requestSnapshot } from './snapshot/requests.js';
 import type { Term } from './term.js';
 import type { WatchedTable } from './watched.js';
 

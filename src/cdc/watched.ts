@@ -1,12 +1,13 @@
 import { decoded, type RawRow } from '../mysql/raw-text.js';
 import { idOf, type Row } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
-import { partitionKeyOf, sameIdentity } from '../pipeline/entries.js';
-import { isPending, type Pipeline } from '../pipeline/pipeline.js';
-import { listTables } from '../schema/tables.js';
-import type { ChangeEvent } from '../topics/events.js';
-import type { Destination, Publisher } from '../topics/publisher.js';
-import { topicOf, type TableName } from '../topics/settings.js';
+import { partitionKeyOf, sameIdentity } from '../engine/entries.js';
+import { isPending, type Pipeline } from '../engine/pipeline.js';
+import { listTables } from '../migrations/tables.js';
+import type { ChangeEvent } from '../events/events.js';
+import type { Destination, Publisher } from '../kafka/publisher.js';
+import { topicOf } from '../kafka/settings.js';
+import type { TableName } from '../mysql/catalog.js';
 
 export interface WatchedTable extends TableName, Destination {
   pipeline?: Pipeline;

@@ -1,6 +1,6 @@
 import { quoted } from '../common/text.js';
 import type { Value } from '../mysql/rows.js';
-import type { Change } from '../pipeline/pipeline.js';
+import type { Change } from '../engine/pipeline.js';
 
 export function showValue(value: Value | undefined): string {
   if (value === null || value === undefined) return 'NULL';

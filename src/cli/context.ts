@@ -1,7 +1,7 @@
 import { LandfallError } from '../common/errors.js';
 import { createLogger } from '../common/log.js';
 import { Database } from '../mysql/database.js';
-import { requireMigrated } from '../schema/migrations.js';
+import { requireMigrated } from '../migrations/migrations.js';
 import type { Deployment } from '../settings/deployment.js';
 import { importConfig } from '../settings/config.js';
 import { readEnvironment } from '../settings/environment.js';

@@ -5,7 +5,7 @@ import { idOf, type Id } from '../mysql/rows.js';
 import { discardProblems } from '../problems/discard.js';
 import { KINDS, type Kind, type ProblemFilter } from '../problems/filter.js';
 import { listProblems, type ListedProblem } from '../problems/list.js';
-import { retryProblems, type Retried } from '../problems/retry.js';
+import { retryProblems, type Retried } from '../drivers/retry/retry.js';
 import { choosePipelines } from '../settings/deployment.js';
 import { commaList } from '../settings/fields.js';
 import type { Settings } from '../settings/settings.js';

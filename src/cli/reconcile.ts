@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { formatCount } from '../common/text.js';
-import { pruneProblems } from '../reconciler/prune.js';
-import { sweep, type Swept } from '../reconciler/sweep.js';
+import { pruneProblems } from '../problems/prune.js';
+import { sweep, type Swept } from '../drivers/reconciler/sweep.js';
 import { choosePipelines } from '../settings/deployment.js';
 import { withDeployment } from './context.js';
 import { formatTable, printJson, Progress } from './output.js';

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
-import { stagesOf } from '../stages/context.js';
-import { salaryBenchmarks, type Dimension } from '../stages/benchmarks.js';
+import { stagesOf } from '../apify/context.js';
+import { salaryBenchmarks, type Dimension } from '../apify/benchmarks.js';
 import { withDeployment } from './context.js';
 import { formatTable, printJson } from './output.js';
 

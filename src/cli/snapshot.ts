@@ -1,15 +1,15 @@
 import type { Command } from 'commander';
 import { snapshotWithoutReader } from '../cdc/reader.js';
-import { listSnapshots, requestSnapshot, type SnapshotRequest } from '../cdc/snapshot-requests.js';
+import { listSnapshots, requestSnapshot, type SnapshotRequest } from '../cdc/snapshot/requests.js';
 import { Watched } from '../cdc/watched.js';
 import { LandfallError } from '../common/errors.js';
 import { sleep } from '../common/lifecycle.js';
 import { formatCount } from '../common/text.js';
 import { choosePipelines, type Deployment } from '../settings/deployment.js';
 import { kafkaOf } from '../settings/settings.js';
-import { TopicAdmin } from '../topics/admin.js';
-import { withKafka } from '../topics/client.js';
-import { topicOf } from '../topics/settings.js';
+import { TopicAdmin } from '../kafka/admin.js';
+import { withKafka } from '../kafka/client.js';
+import { topicOf } from '../kafka/settings.js';
 import { withDeployment } from './context.js';
 import { printJson, Progress } from './output.js';
 

@@ -1,7 +1,7 @@
 import { LandfallError, messageOf } from '../common/errors.js';
 import { counted, formatCount, printable } from '../common/text.js';
-import { stagesOf } from '../stages/context.js';
-import { openRuns, type Run } from '../stages/ledger.js';
+import { stagesOf } from '../apify/context.js';
+import { openRuns, type Run } from '../apify/ledger.js';
 import type { StageName } from '../settings/stages.js';
 import {
   planStage,
@@ -10,7 +10,7 @@ import {
   type Plan,
   type StageOptions,
   type StageResult,
-} from '../stages/stage.js';
+} from '../apify/stage.js';
 import { withDeployment } from './context.js';
 import { formatTable, printJson } from './output.js';
 

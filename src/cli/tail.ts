@@ -4,10 +4,10 @@ import { onAbort } from '../common/lifecycle.js';
 import { printable } from '../common/text.js';
 import { pack } from '../mysql/rows.js';
 import { kafkaOf } from '../settings/settings.js';
-import { TopicAdmin } from '../topics/admin.js';
-import { withKafka, type KafkaClient } from '../topics/client.js';
-import { decodeEvent, isEvent } from '../topics/events.js';
-import { Fetcher, type TopicRecord } from '../topics/fetcher.js';
+import { TopicAdmin } from '../kafka/admin.js';
+import { withKafka, type KafkaClient } from '../kafka/client.js';
+import { decodeEvent, isEvent } from '../events/events.js';
+import { Fetcher, type TopicRecord } from '../kafka/fetcher.js';
 import { chooseTable, count, moment } from './arguments.js';
 import { withDeployment } from './context.js';
 

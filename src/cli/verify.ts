@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { counted, formatCount } from '../common/text.js';
-import { verify, type Finding, type Verified } from '../replay/verify.js';
+import { verify, type Finding, type Verified } from '../drivers/verify/verify.js';
 import { choosePipelines } from '../settings/deployment.js';
 import { count } from './arguments.js';
 import { showChange } from './changes.js';

@@ -1,7 +1,7 @@
 import { formatCount, quoted } from '../common/text.js';
 import type { Session } from '../mysql/session.js';
-import type { RankingKeys } from '../processors/rankings.js';
-import { KEY_PREFIX } from '../processors/unique-key.js';
+import type { RankingKeys } from '../processors/rankings/rankings.js';
+import { KEY_PREFIX } from '../processors/rankings/unique-key.js';
 import { CONFIG_FILE } from '../settings/config.js';
 import { advice, error, nameOf, type Finding } from './finding.js';
 import type { Sample } from './sample.js';

@@ -1,7 +1,7 @@
 import { Watched, type WatchedTable } from '../cdc/watched.js';
 import { messageOf } from '../common/errors.js';
 import { Connection } from '../mysql/connection.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
+import type { Pipeline } from '../engine/pipeline.js';
 import { variables, type Environment } from '../settings/environment.js';
 import { unknownVariables, type Settings } from '../settings/settings.js';
 import { stageVariables } from '../settings/stages.js';

@@ -1,8 +1,8 @@
 import { Table, type Column } from '../mysql/catalog.js';
 import type { Row, Value } from '../mysql/rows.js';
 import type { Transaction } from '../mysql/session.js';
-import { itemOf } from '../pipeline/entries.js';
-import type { Change, Pipeline } from '../pipeline/pipeline.js';
+import { itemOf } from '../engine/entries.js';
+import type { Change, Pipeline } from '../engine/pipeline.js';
 
 /** What a sink was seen to do with one table. Names are in lower case. */
 export interface Use {

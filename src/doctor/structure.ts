@@ -1,6 +1,6 @@
 import type { Column, Table } from '../mysql/catalog.js';
 import { ident } from '../mysql/sql.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
+import type { Pipeline } from '../engine/pipeline.js';
 import { advice, error, nameOf, unsafe, type Finding } from './finding.js';
 import { hasIntegerKey, keyColumns, type Survey, type Surveyed } from './survey.js';
 

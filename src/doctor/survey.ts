@@ -2,8 +2,8 @@ import { Catalog, type Table } from '../mysql/catalog.js';
 import { ER, hasErrno } from '../mysql/errors.js';
 import { readIndexes, type Index } from '../mysql/indexes.js';
 import type { Session } from '../mysql/session.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
-import { selectStaging } from '../pipeline/staging.js';
+import type { Pipeline } from '../engine/pipeline.js';
+import { selectStaging } from '../engine/staging.js';
 import { rehearse, type Use } from './rehearsal.js';
 import { shippedTable, type Shipped } from './shipped.js';
 

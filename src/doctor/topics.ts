@@ -1,7 +1,7 @@
 import type { WatchedTable } from '../cdc/watched.js';
-import { TOPIC_CONFIG, TopicAdmin } from '../topics/admin.js';
-import { withKafka } from '../topics/client.js';
-import type { KafkaSettings } from '../topics/settings.js';
+import { TOPIC_CONFIG, TopicAdmin } from '../kafka/admin.js';
+import { withKafka } from '../kafka/client.js';
+import type { KafkaSettings } from '../kafka/settings.js';
 import { advice, error, type Finding } from './finding.js';
 
 async function checkTopic(admin: TopicAdmin, topic: string, { brokers }: KafkaSettings): Promise<Finding[]> {

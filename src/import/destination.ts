@@ -1,7 +1,7 @@
 import { UsageError } from '../common/errors.js';
 import { printable, quoted } from '../common/text.js';
 import type { Database } from '../mysql/database.js';
-import { JOB_FIELDS, type JobFields } from '../processors/jobs.js';
+import { JOB_FIELDS, type JobFields } from '../processors/jobs/listings.js';
 import type { Settings } from '../settings/settings.js';
 import { LOCATIONS, type Destination, type ItemFields } from './target.js';
 

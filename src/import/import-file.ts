@@ -2,7 +2,7 @@ import { LandfallError, messageOf, UsageError } from '../common/errors.js';
 import { printable } from '../common/text.js';
 import type { Database } from '../mysql/database.js';
 import { MysqlError } from '../mysql/errors.js';
-import { MAX_BATCH_ROWS } from '../pipeline/limits.js';
+import { MAX_BATCH_ROWS } from '../engine/limits.js';
 import { fieldNamed } from './items.js';
 import { BadFile, BadRow, type Place } from './problems.js';
 import type { Vocabulary } from './read/csv-header.js';

@@ -1,6 +1,6 @@
 import type { Column, Table } from '../mysql/catalog.js';
 import type { Database } from '../mysql/database.js';
-import type { Mark } from '../pipeline/pipeline.js';
+import type { Mark } from '../engine/pipeline.js';
 import { looseName } from './names.js';
 import { POSTCODE_HEADERS } from './postcodes.js';
 

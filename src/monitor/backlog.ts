@@ -2,8 +2,8 @@ import type { Database } from '../mysql/database.js';
 import { hasErrno } from '../mysql/errors.js';
 import { compareIds, idOf, type Id } from '../mysql/rows.js';
 import { literal, qualified } from '../mysql/sql.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
-import { pendingRows } from '../reconciler/sweep.js';
+import type { Pipeline } from '../engine/pipeline.js';
+import { pendingRows } from '../drivers/reconciler/sweep.js';
 
 /** Counting stops here, so that it costs the same behind a backlog of millions. */
 export const MAX_COUNTED = 100_000;

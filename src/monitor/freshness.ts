@@ -1,4 +1,4 @@
-import type { Applied } from '../pipeline/batch.js';
+import type { Applied } from '../engine/batch.js';
 
 /** For each row that a batch has just synced, the milliseconds since its source committed. */
 export function delaysOf({ entries }: Applied, now: number): number[] {

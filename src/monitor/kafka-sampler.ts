@@ -1,10 +1,10 @@
 import { idOf, type Id } from '../mysql/rows.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
-import { TopicAdmin } from '../topics/admin.js';
-import { KafkaClient } from '../topics/client.js';
-import { decodeEvent, isEvent } from '../topics/events.js';
-import { Fetcher } from '../topics/fetcher.js';
-import { groupOf, topicOf, type KafkaSettings } from '../topics/settings.js';
+import type { Pipeline } from '../engine/pipeline.js';
+import { TopicAdmin } from '../kafka/admin.js';
+import { KafkaClient } from '../kafka/client.js';
+import { decodeEvent, isEvent } from '../events/events.js';
+import { Fetcher } from '../kafka/fetcher.js';
+import { groupOf, topicOf, type KafkaSettings } from '../kafka/settings.js';
 import type { Sampler, Within } from './probe.js';
 import type { PartitionStatus } from './status.js';
 import { PASSING_SECONDS } from './verdict.js';

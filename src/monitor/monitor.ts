@@ -1,6 +1,6 @@
 import { sleep, type Part } from '../common/lifecycle.js';
-import type { Applied } from '../pipeline/batch.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
+import type { Applied } from '../engine/batch.js';
+import type { Pipeline } from '../engine/pipeline.js';
 import type { Deployment } from '../settings/deployment.js';
 import { dashboardRoutes } from './dashboard.js';
 import { delaysOf } from './freshness.js';

@@ -1,6 +1,6 @@
 import type { Id } from '../mysql/rows.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
-import { groupOf, topicOf, type KafkaSettings } from '../topics/settings.js';
+import type { Pipeline } from '../engine/pipeline.js';
+import { groupOf, topicOf, type KafkaSettings } from '../kafka/settings.js';
 import { holds, PendingClock, type Backlog } from './backlog.js';
 import { RecentDelays } from './freshness.js';
 import type { GroupSample } from './kafka-sampler.js';

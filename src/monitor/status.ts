@@ -1,6 +1,6 @@
 // What `landfall status --json` and /api/status give. Null means that it could not be measured.
-import type { Counts } from '../pipeline/batch.js';
-import type { StageReport } from '../stages/report.js';
+import type { Counts } from '../engine/batch.js';
+import type { StageReport } from '../apify/report.js';
 
 export const VERDICTS = [
   'ok',

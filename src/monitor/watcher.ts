@@ -2,7 +2,7 @@ import { sleep } from '../common/lifecycle.js';
 import { addressOf } from '../mysql/connection.js';
 import { MysqlError } from '../mysql/errors.js';
 import { kafkaOf, type Settings } from '../settings/settings.js';
-import { KafkaError } from '../topics/client.js';
+import { KafkaError } from '../kafka/client.js';
 import { BacklogCounter } from './backlog.js';
 import { KafkaSampler, type KafkaSample } from './kafka-sampler.js';
 import { MysqlSampler, type MysqlSample, type ReaderSample } from './mysql-sampler.js';

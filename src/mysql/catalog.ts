@@ -4,6 +4,11 @@ import { shortestFloat, type Row } from './rows.js';
 import type { Session } from './session.js';
 import { ident, qualified } from './sql.js';
 
+export interface TableName {
+  database: string;
+  table: string;
+}
+
 export interface Column {
   name: string;
   /** Such as `varchar`. */

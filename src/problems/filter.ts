@@ -1,7 +1,7 @@
 import { idOf, type Id } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 import { idList, list } from '../mysql/sql.js';
-import { MAX_BATCH_ROWS } from '../pipeline/limits.js';
+import { MAX_BATCH_ROWS } from '../engine/limits.js';
 
 /** The kinds that users see. */
 export const KINDS = ['parked', 'warning', 'discarded'] as const;

@@ -1,7 +1,7 @@
 import { idOf, parseMysqlTime, type Id } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
-import type { Origin } from '../pipeline/batch.js';
-import type { Problem } from '../pipeline/pipeline.js';
+import type { Origin } from '../engine/batch.js';
+import type { Problem } from '../engine/pipeline.js';
 import { conditionOf, type Kind, type ProblemFilter } from './filter.js';
 
 export interface ListedProblem extends Problem {

@@ -1,9 +1,9 @@
-import type { Pipeline } from '../pipeline/pipeline.js';
-import { companyInfoPipeline, type CompanyFieldsBySource } from './company-info.js';
-import { jobDetailsPipeline, type DetailFields } from './job-details.js';
-import { jobsPipeline, type JobFields } from './jobs.js';
-import { listingStatusPipeline } from './listing-status.js';
-import { categoryRankingsPipeline, searchRankingsPipeline, type RankingKeys } from './rankings.js';
+import type { Pipeline } from '../engine/pipeline.js';
+import { companyInfoPipeline, type CompanyFieldsBySource } from './companies/company-info.js';
+import { jobDetailsPipeline, type DetailFields } from './jobs/details.js';
+import { jobsPipeline, type JobFields } from './jobs/listings.js';
+import { listingStatusPipeline } from './jobs/listing-status.js';
+import { categoryRankingsPipeline, searchRankingsPipeline, type RankingKeys } from './rankings/rankings.js';
 
 export interface BuiltInOptions {
   jobsDatabase: string;

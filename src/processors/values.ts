@@ -1,7 +1,7 @@
 import { quoted } from '../common/text.js';
 import type { Row, Value } from '../mysql/rows.js';
-import { MAX_JSON_DEPTH } from '../pipeline/limits.js';
-import type { Notes } from '../pipeline/pipeline.js';
+import { MAX_JSON_DEPTH } from '../engine/limits.js';
+import type { Notes } from '../engine/pipeline.js';
 
 /** Trimmed, and null if blank. */
 export function text(value: Value | undefined): string | null {

@@ -1,11 +1,11 @@
 import { Watched } from '../cdc/watched.js';
 import { LandfallError } from '../common/errors.js';
 import { Connection } from '../mysql/connection.js';
-import { applyMigrations } from '../schema/migrations.js';
-import { cleanTablesOf, createDatabase, createTables } from '../schema/tables.js';
+import { applyMigrations } from '../migrations/migrations.js';
+import { cleanTablesOf, createDatabase, createTables } from '../migrations/tables.js';
 import type { Settings } from '../settings/settings.js';
-import { TopicAdmin } from '../topics/admin.js';
-import { withKafka } from '../topics/client.js';
+import { TopicAdmin } from '../kafka/admin.js';
+import { withKafka } from '../kafka/client.js';
 
 /** What was created. */
 export interface Migrated {

@@ -4,12 +4,12 @@ import { persevere, together, untilAborted, type Part } from '../common/lifecycl
 import { quoted } from '../common/text.js';
 import { preflight } from '../doctor/preflight.js';
 import { createMonitor } from '../monitor/monitor.js';
-import { runProcessor, type ProcessorOptions } from '../processors/processor.js';
-import { runReconciler } from '../reconciler/reconciler.js';
+import { runProcessor, type ProcessorOptions } from '../drivers/consumer/processor.js';
+import { runReconciler } from '../drivers/reconciler/reconciler.js';
 import { kafkaOf } from '../settings/settings.js';
-import { stageScheduler } from '../stages/scheduler.js';
+import { stageScheduler } from '../apify/scheduler.js';
 import type { Deployment } from '../settings/deployment.js';
-import { stagesOf } from '../stages/context.js';
+import { stagesOf } from '../apify/context.js';
 
 export const PART_NAMES = ['reader', 'processors', 'reconciler', 'monitor', 'stages'] as const;
 export type PartName = (typeof PART_NAMES)[number];

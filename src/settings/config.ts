@@ -3,9 +3,9 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { z } from 'zod';
 import { messageOf, UsageError } from '../common/errors.js';
-import type { PipelineDefinition } from '../pipeline/define.js';
-import { JOB_FIELDS, type JobFields } from '../processors/jobs.js';
-import type { RankingKeys } from '../processors/rankings.js';
+import type { PipelineDefinition } from '../engine/define.js';
+import { JOB_FIELDS, type JobFields } from '../processors/jobs/listings.js';
+import type { RankingKeys } from '../processors/rankings/rankings.js';
 import type { StagesConfig } from './stages.js';
 
 export const CONFIG_FILE = 'landfall.config.js';

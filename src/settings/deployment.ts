@@ -2,7 +2,7 @@ import { UsageError } from '../common/errors.js';
 import type { Logger } from '../common/log.js';
 import { quoted } from '../common/text.js';
 import type { Database } from '../mysql/database.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
+import type { Pipeline } from '../engine/pipeline.js';
 import type { Settings } from './settings.js';
 
 /** What a command or the service starts from. It hands each part only what that part uses. */

@@ -1,7 +1,7 @@
 import { Cron } from 'croner';
 import { z } from 'zod';
-import { COMPANY_FIELDS } from '../processors/company-info.js';
-import { DETAIL_FIELDS } from '../processors/job-details.js';
+import { COMPANY_FIELDS } from '../processors/companies/company-info.js';
+import { DETAIL_FIELDS } from '../processors/jobs/details.js';
 import type { BuiltInOptions } from '../processors/built-in.js';
 import { duration } from './fields.js';
 

@@ -1,7 +1,7 @@
 import { formatCount, quoted } from '../common/text.js';
 import type { Column, Table } from '../mysql/catalog.js';
 import { canonicalJson, idOf, mysqlTime, shortestFloat, type Row, type Value } from '../mysql/rows.js';
-import type { Problem } from '../pipeline/pipeline.js';
+import type { Problem } from '../engine/pipeline.js';
 
 /** What a transform may hand to a sink. */
 export type Values = Record<string, Value | boolean | bigint | Date | undefined>;

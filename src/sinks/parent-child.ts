@@ -1,7 +1,7 @@
 import type { Table } from '../mysql/catalog.js';
 import { keyOf, type Id, type Row } from '../mysql/rows.js';
 import { ident, literal } from '../mysql/sql.js';
-import type { Item, Sink, Target } from '../pipeline/pipeline.js';
+import type { Item, Sink, Target } from '../engine/pipeline.js';
 import { find, type Stored } from './find.js';
 import { fit, valueForNull, type Values } from './fit.js';
 import { upsert, type Landing, type Upsert, type Write } from './upsert.js';

@@ -3,7 +3,7 @@ import type { Table } from '../mysql/catalog.js';
 import { addToId, keyOf, mysqlTime, type Id, type Row, type Value } from '../mysql/rows.js';
 import { idList } from '../mysql/sql.js';
 import { insertRows, updateRows, type Cells } from '../mysql/statements.js';
-import type { Change, Item, Outcome, Target } from '../pipeline/pipeline.js';
+import type { Change, Item, Outcome, Target } from '../engine/pipeline.js';
 import { find, type Stored } from './find.js';
 import { valueForNull } from './fit.js';
 

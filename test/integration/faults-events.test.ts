@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { MAX_JSON_DEPTH, MAX_ROW_BYTES } from '../../src/pipeline/limits.js';
-import { withKafka } from '../../src/topics/client.js';
-import { encodeEvent } from '../../src/topics/events.js';
+import { MAX_JSON_DEPTH, MAX_ROW_BYTES } from '../../src/engine/limits.js';
+import { withKafka } from '../../src/kafka/client.js';
+import { encodeEvent } from '../../src/events/events.js';
 import { autoIncrements } from '../support/clean-tables.js';
 import type { TestDeployment } from '../support/deployment.js';
 import {

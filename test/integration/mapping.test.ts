@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { applyBatch } from '../../src/pipeline/apply.js';
+import { applyBatch } from '../../src/engine/apply.js';
 import { autoIncrements } from '../support/clean-tables.js';
 import type { TestDeployment } from '../support/deployment.js';
 import { deploy } from '../support/fixture.js';

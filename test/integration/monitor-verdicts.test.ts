@@ -3,7 +3,7 @@ import { test } from 'vitest';
 import { sleep } from '../../src/common/lifecycle.js';
 import { PATIENCE_SECONDS } from '../../src/monitor/verdict.js';
 import { Watcher } from '../../src/monitor/watcher.js';
-import { definePipeline } from '../../src/pipeline/define.js';
+import { definePipeline } from '../../src/engine/define.js';
 import { createDeployment } from '../support/deployment.js';
 import { deploy } from '../support/fixture.js';
 import { oneShot, startMonitor } from '../support/monitor.js';

@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { addProblems, md5 } from '../../src/pipeline/problems.js';
+import { addProblems, md5 } from '../../src/problems/store.js';
 import { discardProblems } from '../../src/problems/discard.js';
 import { listProblems } from '../../src/problems/list.js';
-import { retryProblems } from '../../src/problems/retry.js';
-import { pruneProblems } from '../../src/reconciler/prune.js';
-import { encodeEvent } from '../../src/topics/events.js';
+import { retryProblems } from '../../src/drivers/retry/retry.js';
+import { pruneProblems } from '../../src/problems/prune.js';
+import { encodeEvent } from '../../src/events/events.js';
 import type { TestDeployment } from '../support/deployment.js';
 import { deploy } from '../support/fixture.js';
 import { NARROW_SCHEMA } from '../support/narrow-schema.js';

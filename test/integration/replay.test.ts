@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { sleep } from '../../src/common/lifecycle.js';
-import { withKafka } from '../../src/topics/client.js';
+import { withKafka } from '../../src/kafka/client.js';
 import { autoIncrements, cleanContent } from '../support/clean-tables.js';
 import type { TestDeployment } from '../support/deployment.js';
 import { deploy } from '../support/fixture.js';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { applyBatch } from '../../src/pipeline/apply.js';
+import { applyBatch } from '../../src/engine/apply.js';
 import { cleanContent } from '../support/clean-tables.js';
 import { deploy } from '../support/fixture.js';
 import { CLEAN_TABLES, emptyTables, published, STAGING_TABLES } from '../support/published.js';

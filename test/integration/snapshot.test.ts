@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { listSnapshots } from '../../src/cdc/snapshot-requests.js';
+import { listSnapshots } from '../../src/cdc/snapshot/requests.js';
 import type { TestDeployment } from '../support/deployment.js';
 import {
   caughtUp,

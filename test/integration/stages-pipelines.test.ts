@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import ams from '../../examples/ams/landfall.config.js';
 import type { Session } from '../../src/mysql/session.js';
-import { applyBatch } from '../../src/pipeline/apply.js';
+import { applyBatch } from '../../src/engine/apply.js';
 import { detailPage, jobUrl, LINKEDIN, listing, listings, LISTINGS } from '../support/apify-deployment.js';
 import { deployStages } from '../support/apify-fixture.js';
 import { NARROW_SCHEMA } from '../support/narrow-schema.js';

@@ -9,12 +9,12 @@ import { createConnection, format, type Connection } from 'mysql2/promise';
 import { createLogger, type LogLevel } from '../../src/common/log.js';
 import { packageFile } from '../../src/common/package-file.js';
 import { Database } from '../../src/mysql/database.js';
-import { sweep } from '../../src/reconciler/sweep.js';
+import { sweep } from '../../src/drivers/reconciler/sweep.js';
 import { migrate } from '../../src/service/migrate.js';
 import { runService, type PartName } from '../../src/service/service.js';
 import type { Config } from '../../src/settings/config.js';
 import { parseSettings } from '../../src/settings/settings.js';
-import { withKafka } from '../../src/topics/client.js';
+import { withKafka } from '../../src/kafka/client.js';
 import { until } from './until.js';
 
 export interface Servers {

@@ -2,11 +2,11 @@
 import type { Admin } from 'kafkajs';
 import type { Connection } from 'mysql2/promise';
 import { loadCheckpoint } from '../../src/cdc/checkpoint.js';
-import { TopicAdmin } from '../../src/topics/admin.js';
-import { withKafka } from '../../src/topics/client.js';
-import { decodeEvent, isEvent, type ChangeEvent } from '../../src/topics/events.js';
-import { Fetcher } from '../../src/topics/fetcher.js';
-import { topicOf } from '../../src/topics/settings.js';
+import { TopicAdmin } from '../../src/kafka/admin.js';
+import { withKafka } from '../../src/kafka/client.js';
+import { decodeEvent, isEvent, type ChangeEvent } from '../../src/events/events.js';
+import { Fetcher } from '../../src/kafka/fetcher.js';
+import { topicOf } from '../../src/kafka/settings.js';
 import type { spawnLandfall, TestDeployment } from './deployment.js';
 import { until } from './until.js';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { matchCompany } from '../../src/processors/company-match.js';
+import { matchCompany } from '../../src/processors/companies/company-match.js';
 
 const found = (name: string, country: string | null = null, address: string | null = null) => ({
   name,

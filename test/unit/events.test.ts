@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { packageFile } from '../../src/common/package-file.js';
 import { decoded, RawText } from '../../src/mysql/raw-text.js';
-import { candidateOf, decodeEvent, encodeEvent, type ChangeEvent } from '../../src/topics/events.js';
+import { candidateOf, decodeEvent, encodeEvent, type ChangeEvent } from '../../src/events/events.js';
 
 const python = process.env.LANDFALL_TEST_PYTHON ?? 'python3';
 const hasFastavro = spawnSync(python, ['-c', 'import fastavro']).status === 0;

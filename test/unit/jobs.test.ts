@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { itemOf } from '../../src/pipeline/entries.js';
-import { readDate } from '../../src/processors/dates.js';
-import { jobsPipeline, portalOf, readPostcode } from '../../src/processors/jobs.js';
-import { choosePlace } from '../../src/sinks/locations.js';
+import { itemOf } from '../../src/engine/entries.js';
+import { readDate } from '../../src/processors/jobs/dates.js';
+import { jobsPipeline, portalOf, readPostcode } from '../../src/processors/jobs/listings.js';
+import { choosePlace } from '../../src/processors/jobs/locations.js';
 
 const URL = 'https://jobs.ams.at/1';
 

@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { shortestFloat } from '../../src/mysql/rows.js';
 import { idsCondition } from '../../src/mysql/sql.js';
-import { timePart, uniqueKey } from '../../src/processors/unique-key.js';
-import { IdSet } from '../../src/replay/id-set.js';
+import { timePart, uniqueKey } from '../../src/processors/rankings/unique-key.js';
+import { IdSet } from '../../src/drivers/id-set.js';
 
 const seeded = { seed: 20260831, numRuns: 1000 };
 

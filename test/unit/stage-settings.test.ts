@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseSettings } from '../../src/settings/settings.js';
-import { nextTurn } from '../../src/stages/scheduler.js';
+import { nextTurn } from '../../src/apify/scheduler.js';
 import { sourcesOf, STAGES } from '../../src/settings/stages.js';
 
 const env = { LANDFALL_MYSQL_URL: 'mysql://user@127.0.0.1/landfall' };

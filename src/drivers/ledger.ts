@@ -1,0 +1,60 @@
+import { pack } from '../mysql/rows.js';
+import type { Change } from '../engine/pipeline.js';
+import { IdSet } from './id-set.js';
+
+export interface TableCounts {
+  table: string;
+  inserted: number;
+  changed: number;
+  unchanged: number;
+}
+
+class TableLedger {
+  readonly seen = new IdSet();
+  /** Inserted or changed. */
+  readonly touched = new IdSet();
+  /** Missing parents have no id when nothing is written, and come up again in each batch. */
+  readonly missingParents = new Set<string>();
+  readonly examples: Change[] = [];
+  inserted = 0;
+  changed = 0;
+}
+
+/** Counts clean rows by outcome, each once however many staging rows lead to it, and keeps some examples. */
+export class Ledger {
+  readonly #tables: Map<string, TableLedger>;
+
+  constructor(
+    tables: string[],
+    private readonly examplesOfEachKind: number,
+  ) {
+    this.#tables = new Map(tables.map((table) => [table, new TableLedger()]));
+  }
+
+  add(change: Change): void {
+    const { table, id, key, own, outcome } = change;
+    if (!this.#tables.has(table)) this.#tables.set(table, new TableLedger());
+    const ledger = this.#tables.get(table)!;
+    if (id !== undefined) ledger.seen.add(id);
+    if (outcome === 'unchanged') return;
+    if (id !== undefined && !ledger.touched.add(id)) return;
+    if (id === undefined && !own) {
+      if (ledger.missingParents.has(pack(key))) return;
+      ledger.missingParents.add(pack(key));
+    }
+    if (++ledger[outcome] <= this.examplesOfEachKind) ledger.examples.push(change);
+  }
+
+  get counts(): TableCounts[] {
+    return [...this.#tables].map(([table, { inserted, changed, seen, touched }]) => ({
+      table,
+      inserted,
+      changed,
+      unchanged: seen.size - touched.size,
+    }));
+  }
+
+  get examples(): Change[] {
+    return [...this.#tables.values()].flatMap(({ examples }) => examples);
+  }
+}

@@ -1,0 +1,93 @@
+import { loadCheckpoint } from '../../cdc/checkpoint.js';
+import { listSnapshots } from '../../cdc/snapshot/requests.js';
+import { LandfallError } from '../../common/errors.js';
+import { sleep } from '../../common/lifecycle.js';
+import { counted } from '../../common/text.js';
+import type { Database } from '../../mysql/database.js';
+import { ER, hasErrno } from '../../mysql/errors.js';
+import type { Id } from '../../mysql/rows.js';
+import { qualified } from '../../mysql/sql.js';
+import { newestOutboxEntry } from '../../engine/outbox.js';
+import type { Pipeline } from '../../engine/pipeline.js';
+import type { TopicAdmin } from '../../kafka/admin.js';
+import { topicOf, type KafkaSettings } from '../../kafka/settings.js';
+
+/** The part of a topic that a replay reads. */
+export interface Plan {
+  pipeline: Pipeline;
+  topic: string;
+  from: Map<number, number>;
+  to: Map<number, number>;
+  events: number;
+  /** Why the topic cannot give everything that was asked for. */
+  lacks: string[];
+}
+
+/** How long a running reader gets to publish what is on its way. */
+const PATIENCE_MS = 4000;
+
+async function unpublished(db: Database, pipeline: Pipeline, signal: AbortSignal): Promise<string[]> {
+  const upTo: Id | undefined = await newestOutboxEntry(db, pipeline);
+  for (const deadline = Date.now() + PATIENCE_MS; ; await sleep(200, signal)) {
+    const snapshot = (await listSnapshots(db)).some(
+      ({ database, table }) => database === pipeline.database && table === pipeline.table,
+    );
+    const outbox = upTo !== undefined && (await newestOutboxEntry(db, pipeline, upTo)) !== undefined;
+    const lacks = [
+      ...(snapshot
+        ? [`a snapshot of ${pipeline.table} is not finished. Let \`landfall run\` finish it`]
+        : []),
+      ...(outbox
+        ? [`swept rows of ${pipeline.table} are not published yet. Let \`landfall run\` publish them`]
+        : []),
+    ];
+    if (lacks.length === 0 || Date.now() > deadline || signal.aborted) return lacks;
+  }
+}
+
+async function everHadRows(db: Database, kafka: KafkaSettings, pipeline: Pipeline): Promise<boolean> {
+  if ((await loadCheckpoint(db, kafka.prefix))?.highestIds[topicOf(kafka, pipeline)]) return true;
+  const rows = await db
+    .rows(`SELECT 1 FROM ${qualified(pipeline.database, pipeline.table)} LIMIT 1`)
+    .catch((error: unknown) => {
+      if (!hasErrno(error, ER.NO_SUCH_TABLE)) throw error;
+    });
+  return Boolean(rows?.length);
+}
+
+/** Fixes the topic's ends as they are now, and finds out whether it is whole. */
+export async function planReplay(
+  { db, kafka, admin }: { db: Database; kafka: KafkaSettings; admin: TopicAdmin },
+  pipeline: Pipeline,
+  since: Date | undefined,
+  signal: AbortSignal,
+): Promise<Plan> {
+  const topic = topicOf(kafka, pipeline);
+  if (!(await admin.list()).includes(topic)) {
+    throw new LandfallError(
+      `The topic ${topic} does not exist. Check LANDFALL_PREFIX, or run \`landfall migrate\` and \`landfall snapshot\`.`,
+    );
+  }
+  const lacks = await unpublished(db, pipeline, signal);
+  const hadRows = await everHadRows(db, kafka, pipeline);
+  const ranges = await admin.ranges(topic);
+  const starts = since && (await admin.offsetsAt(topic, since));
+  const plan: Plan = { pipeline, topic, from: new Map(), to: new Map(), events: 0, lacks };
+  let removed = 0;
+  for (const { partition, low, high } of ranges) {
+    const start = Math.min(starts?.get(partition) ?? low, high);
+    if (start <= low) removed += low;
+    plan.from.set(partition, start);
+    plan.to.set(partition, high);
+    plan.events += high - start;
+  }
+  if (removed > 0) {
+    lacks.push(
+      `the beginning of ${topic} is gone (${counted(removed, 'event')}). \`landfall snapshot\` publishes again what is still in staging`,
+    );
+  }
+  if (hadRows && ranges.every(({ high }) => high === 0)) {
+    lacks.push(`${topic} is empty, though ${pipeline.table} has had rows. Run \`landfall snapshot\``);
+  }
+  return plan;
+}

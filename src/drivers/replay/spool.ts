@@ -1,0 +1,110 @@
+import { Connection, type MysqlSettings } from '../../mysql/connection.js';
+import { compareIds } from '../../mysql/rows.js';
+import { list } from '../../mysql/sql.js';
+import type { Candidate, Origin } from '../../engine/batch.js';
+import { MAX_BATCH_BYTES, MAX_BATCH_ROWS } from '../../engine/limits.js';
+import { md5 } from '../../problems/store.js';
+import { candidateOf } from '../../events/events.js';
+import type { TopicRecord } from '../../kafka/fetcher.js';
+
+interface Place {
+  identity: string;
+  part: number;
+  position: number;
+}
+
+type Spooled = Place & { published: number; value: Buffer };
+
+/**
+ * One identity's events in the order in which they apply. That is the topic's, except that a row which was
+ * published again stays before the later rows that had come meanwhile. An insert is always the latest:
+ * after a TRUNCATE it has a low id.
+ */
+export function inStagingOrder(events: Candidate[]): Candidate[] {
+  const ordered: Candidate[] = [];
+  for (const event of events) {
+    const isLatest = event.op === 'insert' || event.before !== undefined;
+    const at = isLatest
+      ? ordered.length
+      : ordered.findLastIndex(({ id }) => compareIds(id, event.id) <= 0) + 1;
+    ordered.splice(at, 0, event);
+  }
+  return ordered;
+}
+
+/** Regroups events by identity in a temporary table, so that memory does not grow with their number. */
+export class Spool {
+  private constructor(
+    private readonly connection: Connection,
+    private readonly topic: string,
+    private readonly table: string,
+  ) {}
+
+  static async open(settings: MysqlSettings, topic: string, table: string): Promise<Spool> {
+    const connection = await Connection.open(settings);
+    try {
+      await connection.run('SET wait_timeout = 86400');
+      await connection.run(
+        `CREATE TEMPORARY TABLE landfall_spool (
+           identity CHAR(32) CHARSET ascii, part INT, position BIGINT, published BIGINT, value LONGBLOB,
+           PRIMARY KEY (identity, part, position)
+         ) ENGINE InnoDB`,
+      );
+    } catch (error) {
+      connection.close();
+      throw error;
+    }
+    return new Spool(connection, topic, table);
+  }
+
+  async add(records: [identity: string, record: TopicRecord][]): Promise<void> {
+    if (records.length === 0) return;
+    const tuples = records.map(
+      ([identity, { partition, offset, timestamp, value }]) =>
+        `(${list([md5(identity), partition, offset, timestamp, value])})`,
+    );
+    await this.connection.run(`INSERT INTO landfall_spool VALUES ${tuples.join()}`);
+  }
+
+  /** Batches that keep an identity's events together, unless it has more than a batch holds. */
+  async *batches(): AsyncGenerator<Candidate[]> {
+    for (let rest = 'FROM landfall_spool'; ;) {
+      const order = `${rest} ORDER BY identity, part, position`;
+      const ahead = await this.connection.rows<Place & { bytes: number }>(
+        `SELECT identity, part, position, LENGTH(value) AS bytes ${order} LIMIT ${MAX_BATCH_ROWS + 1}`,
+      );
+      if (ahead.length === 0) return;
+      let [count, bytes] = [1, ahead[0]!.bytes];
+      while (
+        count < Math.min(ahead.length, MAX_BATCH_ROWS) &&
+        (bytes += ahead[count]!.bytes) <= MAX_BATCH_BYTES
+      )
+        count++;
+      const cutAt = ahead.findIndex(({ identity }) => identity === ahead[count]?.identity);
+      const rows = await this.connection.rows<Spooled>(
+        `SELECT * ${order} LIMIT ${cutAt > 0 ? cutAt : count}`,
+      );
+      const { identity, part, position } = rows.at(-1)!;
+      rest = `FROM landfall_spool WHERE identity >= '${identity}' AND (identity, part, position) > ('${identity}', ${part}, ${position})`;
+
+      const groups = new Map<string, Spooled[]>();
+      for (const row of rows) groups.set(row.identity, [...(groups.get(row.identity) ?? []), row]);
+      yield [...groups.values()].flatMap((group) => {
+        // An identity spans partitions only if the topic has gained some.
+        group.sort((a, b) => (a.part === b.part ? a.position - b.position : a.published - b.published));
+        const origin = (row: Spooled): Origin => ({
+          topic: this.topic,
+          partition: row.part,
+          offset: row.position,
+        });
+        return inStagingOrder(
+          group.map((row) => candidateOf(row.value, origin(row), this.table) as Candidate),
+        );
+      });
+    }
+  }
+
+  close(): void {
+    this.connection.close();
+  }
+}

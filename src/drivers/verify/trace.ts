@@ -1,0 +1,153 @@
+import type { WatchedTable } from '../../cdc/watched.js';
+import { LandfallError } from '../../common/errors.js';
+import type { Database } from '../../mysql/database.js';
+import { idOf, type Id, type Row } from '../../mysql/rows.js';
+import { idList, qualified } from '../../mysql/sql.js';
+import { applyBatch } from '../../engine/apply.js';
+import type { Candidate } from '../../engine/batch.js';
+import { isPending, type Change, type Pipeline, type Problem } from '../../engine/pipeline.js';
+import { readStaging } from '../../engine/staging.js';
+import { TopicAdmin } from '../../kafka/admin.js';
+import { withKafka } from '../../kafka/client.js';
+import { decodeEvent, isEvent, type ChangeEvent } from '../../events/events.js';
+import { Fetcher } from '../../kafka/fetcher.js';
+import { groupOf, type KafkaSettings } from '../../kafka/settings.js';
+
+export interface TracedEvent extends ChangeEvent {
+  partition: number;
+  offset: number;
+  publishedAt: string;
+  /** Whether the pipeline's processors are past it. Null for a table with no pipeline. */
+  processed: boolean | null;
+}
+
+export interface Trace {
+  table: string;
+  id: Id;
+  pipeline: string | null;
+  /** `present` is for a table with no pipeline. */
+  state: 'pending' | 'parked' | 'discarded' | 'done' | 'present' | 'absent';
+  row: Row | null;
+  topic: string;
+  events: TracedEvent[];
+  /** Why the topic could not be searched. */
+  eventsError?: string;
+  clean: (Pick<Change, 'table' | 'key' | 'differences'> & { row: Row | null })[];
+  problems: (Problem & { kind: string; at: string })[];
+}
+
+export interface TraceOptions {
+  db: Database;
+  kafka?: KafkaSettings;
+  /** Search only the events published since. */
+  since?: Date;
+  signal: AbortSignal;
+  onProgress?: (done: number, total: number) => void;
+}
+
+/** Topics have no index by id, so this reads them through. */
+function findEvents(
+  { kafka, since, signal, onProgress }: TraceOptions,
+  { topic, pipeline }: WatchedTable,
+  id: Id,
+): Promise<TracedEvent[]> {
+  if (!kafka) throw new LandfallError('LANDFALL_KAFKA_BROKERS is not set.');
+  return withKafka(kafka, async (client) => {
+    const admin = new TopicAdmin(client);
+    const ranges = await admin.ranges(topic);
+    const committed = pipeline && (await admin.committed(groupOf(kafka, pipeline), topic));
+    const from = since
+      ? await admin.offsetsAt(topic, since)
+      : new Map(ranges.map(({ partition, low }) => [partition, low]));
+    const total = ranges.reduce((sum, { partition, high }) => sum + high - from.get(partition)!, 0);
+    const events: TracedEvent[] = [];
+    let done = 0;
+    for await (const records of new Fetcher(client, topic).between(
+      from,
+      new Map(ranges.map(({ partition, high }) => [partition, high])),
+    )) {
+      signal.throwIfAborted();
+      for (const { value, partition, offset, timestamp } of records) {
+        const event = decodeEvent(value);
+        if (!isEvent(event) || idOf(event.row.id) !== id) continue;
+        const processed = committed ? offset < (committed.get(partition) ?? 0) : null;
+        events.push({
+          partition,
+          offset,
+          publishedAt: new Date(timestamp).toISOString(),
+          processed,
+          ...event,
+        });
+      }
+      onProgress?.((done += records.length), total);
+    }
+    return events.sort((a, b) => a.publishedAt.localeCompare(b.publishedAt));
+  });
+}
+
+/** Asks the sink where the row belongs, without letting it write. */
+async function findCleanRows(
+  db: Database,
+  pipeline: Pipeline,
+  candidate: Candidate,
+): Promise<Trace['clean']> {
+  const { changes } = await applyBatch(db, pipeline, [candidate], {
+    path: 'replay',
+    writes: 'none',
+    settle: true,
+  });
+  const clean: Trace['clean'] = [];
+  for (const { table, key, id, differences } of changes) {
+    const rows =
+      id === undefined
+        ? []
+        : await db.rows(`SELECT * FROM ${qualified(pipeline.database, table)} WHERE id = ${idList([id])}`);
+    clean.push({ table, key, differences, row: rows[0] ?? null });
+  }
+  return clean;
+}
+
+/** One row's way from staging, through its topic, into the clean tables. */
+export async function trace(options: TraceOptions, watched: WatchedTable, id: Id): Promise<Trace> {
+  const { db, signal } = options;
+  const { database, table, topic, pipeline } = watched;
+  const [staged] = await readStaging(db, await db.table(database, table), [id], false);
+  const result: Trace = {
+    table,
+    id,
+    pipeline: pipeline?.name ?? null,
+    state: staged ? 'present' : 'absent',
+    row: staged?.row ?? null,
+    topic,
+    events: [],
+    clean: [],
+    problems: [],
+  };
+  try {
+    result.events = await findEvents(options, watched, id);
+  } catch (error) {
+    if (signal.aborted || !(error instanceof LandfallError)) throw error;
+    result.eventsError = error.message;
+  }
+  if (!pipeline) return result;
+
+  const problems = await db.rows<Trace['problems'][number] & { gone: number }>(
+    `SELECT kind, field, cause, message, created_at AS at, gone FROM landfall_problems
+     WHERE pipeline = ? AND row_id = ${idList([id])} AND kind <> 'resolved' ORDER BY id`,
+    [pipeline.name],
+  );
+  result.problems = problems.map(({ kind, field, cause, message, at }) => ({
+    kind,
+    field,
+    cause,
+    message,
+    at,
+  }));
+  if (staged) {
+    const aside = problems.find(({ kind, gone }) => kind !== 'warning' && !gone)?.kind as
+      'parked' | 'discarded' | undefined;
+    result.state = isPending(pipeline, staged.row) ? (aside ?? 'pending') : 'done';
+  }
+  result.clean = await findCleanRows(db, pipeline, staged ? { id } : { id, copy: result.events.at(-1)?.row });
+  return result;
+}

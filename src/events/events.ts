@@ -1,0 +1,137 @@
+import { quoted } from '../common/text.js';
+import { RawText, type RawRow, type RawValue } from '../mysql/raw-text.js';
+import { idOf, type Row } from '../mysql/rows.js';
+import type { Candidate, Operation, Origin } from '../engine/batch.js';
+import type { Problem } from '../engine/pipeline.js';
+import { HEADER_BYTES, schemaOf, writerSchema } from './schemas.js';
+import type { TableName } from '../mysql/catalog.js';
+
+export interface Source extends TableName {
+  /** The binlog position of the event's transaction. Null in a snapshot. */
+  file: string | null;
+  position: number | null;
+  gtid: string | null;
+}
+
+export interface ChangeEvent<R extends RawRow = Row> {
+  op: Operation;
+  source: Source;
+  /** Microseconds since 1970. Null in a snapshot. */
+  committedAt: number | null;
+  row: R;
+  before?: Row;
+  oversizeBytes?: number;
+}
+
+interface Wire<R> {
+  op: Operation;
+  source: Source;
+  committed_at: number | null;
+  row?: R;
+  extra: R;
+  before: R | null;
+  oversize_bytes: number | null;
+}
+
+// Events are cut from a shared buffer, which spares an allocation and a copy for each.
+const SLAB_BYTES = 256 * 1024;
+let slab = Buffer.allocUnsafe(SLAB_BYTES);
+let used = 0;
+
+/** The MySQL clients give geometry, sets and vectors as objects. */
+function plain(value: RawValue): RawValue {
+  return typeof value !== 'object' || value === null || value instanceof RawText || Buffer.isBuffer(value)
+    ? value
+    : JSON.stringify(value);
+}
+
+/** Avro's single-object encoding, under the named schema or the generic one. */
+export function encodeEvent(event: ChangeEvent<RawRow>, schemaName?: string): Buffer {
+  const { type, header, fields } = writerSchema(schemaName);
+  let { row } = event;
+  const extra: RawRow = {};
+  for (const name in event.row) {
+    const value = event.row[name]!;
+    const fits = fields.get(name);
+    if (fits && (value === null || fits(value))) continue;
+    extra[name] = plain(value);
+    if (fits) row = { ...row, [name]: null };
+  }
+  const wire: Wire<RawRow> = {
+    op: event.op,
+    source: event.source,
+    committed_at: event.committedAt,
+    row,
+    extra,
+    before: event.before
+      ? Object.fromEntries(Object.entries(event.before).map(([name, value]) => [name, plain(value)]))
+      : null,
+    oversize_bytes: event.oversizeBytes ?? null,
+  };
+  let end = type.encode(wire, slab, used + HEADER_BYTES);
+  if (end < 0) {
+    // avsc gives the number of bytes that were missing.
+    slab = Buffer.allocUnsafe(Math.max(SLAB_BYTES, slab.length - used - end));
+    used = 0;
+    end = type.encode(wire, slab, HEADER_BYTES);
+  }
+  slab.set(header, used);
+  return slab.subarray(used, (used = end));
+}
+
+/** The event in a record, or the reason why there is none. */
+export function decodeEvent(bytes: Buffer | null): ChangeEvent | Problem {
+  const garbage = { field: 'record', cause: 'not-an-event' };
+  if (!bytes || bytes.length < HEADER_BYTES || bytes[0] !== 0xc3 || bytes[1] !== 0x01) {
+    return {
+      ...garbage,
+      message: 'The record is no Landfall event. Find out what else writes to this topic.',
+    };
+  }
+  const schema = schemaOf(bytes);
+  if (!schema) {
+    const print = bytes.toString('hex', 2, HEADER_BYTES);
+    const message = `The record's schema (fingerprint ${print}) is unknown. If a newer Landfall wrote it, upgrade this one and run \`landfall replay\`.`;
+    return { field: 'record', cause: 'unknown-schema', message };
+  }
+  try {
+    const wire = schema.type.fromBuffer(bytes.subarray(HEADER_BYTES)) as Wire<Row>;
+    return {
+      op: wire.op,
+      source: wire.source,
+      committedAt: wire.committed_at,
+      row: { ...wire.row, ...wire.extra },
+      before: wire.before ?? undefined,
+      oversizeBytes: wire.oversize_bytes ?? undefined,
+    };
+  } catch {
+    return {
+      ...garbage,
+      message: 'The record is cut short or damaged. `landfall snapshot` publishes staging again.',
+    };
+  }
+}
+
+export function isEvent<T extends object>(decoded: T | Problem): decoded is T {
+  return !('cause' in decoded);
+}
+
+/** What a record gives a pipeline to apply. */
+export function candidateOf(bytes: Buffer | null, origin: Origin, table: string): Candidate | Problem {
+  const event = decodeEvent(bytes);
+  if (!isEvent(event)) return event;
+  const { op, source, row, before, oversizeBytes, committedAt } = event;
+  if (source.table !== table) {
+    const message = `The event is of ${quoted(source.table)}, not of ${table}. Find out what else writes to this topic.`;
+    return { field: 'record', cause: 'other-table', message };
+  }
+  if (!Number.isSafeInteger(row.id) && !/^-?\d{1,20}$/.test(String(row.id))) {
+    return {
+      field: 'id',
+      cause: 'no-id',
+      message: 'The event has no integer id. The staging table needs one as its primary key.',
+    };
+  }
+  const committedMs = committedAt === null ? undefined : committedAt / 1000;
+  return { id: idOf(row.id), copy: row, op, before, oversizeBytes, origin, committedAt: committedMs };
+}

@@ -1,0 +1,29 @@
+import { createHash } from 'node:crypto';
+import type { TableName } from '../mysql/catalog.js';
+
+export interface KafkaSettings {
+  brokers: string[];
+  /** Of topics and consumer groups. */
+  prefix: string;
+  /** Of new topics. */
+  partitions: number;
+  tls?: { ca?: string; cert?: string; key?: string };
+  sasl?: { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string };
+}
+
+const MAX_TOPIC_LENGTH = 249;
+
+/** Kafka allows few characters, so any other is spelt as its code: `a$b` gives `a-24-b`. */
+function safe(name: string): string {
+  return name.replace(/[^\w-]/gu, (character) => `-${character.codePointAt(0)!.toString(16)}-`);
+}
+
+export function topicOf({ prefix }: Pick<KafkaSettings, 'prefix'>, { database, table }: TableName): string {
+  const topic = `${prefix}.${safe(database)}.${safe(table)}`;
+  if (topic.length <= MAX_TOPIC_LENGTH) return topic;
+  return `${topic.slice(0, MAX_TOPIC_LENGTH - 33)}-${createHash('md5').update(topic).digest('hex')}`;
+}
+
+export function groupOf({ prefix }: Pick<KafkaSettings, 'prefix'>, pipeline: { name: string }): string {
+  return `${prefix}.${pipeline.name}`;
+}

@@ -1,0 +1,63 @@
+import type { Row } from '../../mysql/rows.js';
+import type { Sink } from '../../engine/pipeline.js';
+import { fit } from '../../sinks/fit.js';
+import { DETAIL_SOURCES, FROM_DETAILS, jobsUpsert } from './listings-sink.js';
+import { keepKnown, upsert, type Upsert, type Write } from '../../sinks/upsert.js';
+
+export interface Details {
+  /** Columns of `jobs` and of `descriptions`, with `url` among both. */
+  job: Row;
+  description: Row;
+}
+
+/** A null value is an item without details, which writes nothing. */
+export const jobDetailsSink: Sink<Details | null> = {
+  tables: ['companies', 'jobs', 'descriptions', DETAIL_SOURCES],
+  reads: ['locations'],
+
+  async write(items, target) {
+    const jobs = await target.table('jobs');
+    const descriptions = await target.table('descriptions');
+    const sources = await target.table(DETAIL_SOURCES);
+    const details = items
+      .flatMap((item) => {
+        if (item.value === null) return ((item.outcome = 'unchanged'), []);
+        const { job, description } = item.value;
+        return {
+          item,
+          values: fit(jobs, job, ['url'], item),
+          text: fit(descriptions, description, ['url'], item),
+        };
+      })
+      .filter(({ item }) => !item.refusal);
+
+    const landings = await upsert(target, { ...jobsUpsert(target, jobs), merge: keepKnown }, details);
+    const changed = new Set(details.filter(({ item }) => item.outcome === 'changed').map(({ item }) => item));
+    // Under the job's own spelling of its url, so that a job has one row whatever the collation of `jobs`.
+    const urls = landings.map(({ stored, writes }) => (stored[0] ?? writes[0]!.values).url!);
+
+    const beside = async (
+      spec: Pick<Upsert, 'table' | 'onInsert'>,
+      values: (index: number) => Row,
+    ): Promise<void> => {
+      const writes = details.map(({ item }, index): Write => ({
+        item,
+        values: { ...values(index), url: urls[index]! },
+      }));
+      await upsert(target, { ...spec, key: ['url'], own: true, merge: keepKnown }, writes);
+      for (const { item } of details) if (item.outcome === 'changed') changed.add(item);
+    };
+    await beside({ table: sources, onInsert: ['enriched_before'] }, (index) => ({
+      ...Object.fromEntries(
+        FROM_DETAILS.map((name) => [name, details[index]!.values[name] === null ? null : 1]),
+      ),
+      enriched_before: landings[index]!.stored[0]?.order_number ? 1 : 0,
+    }));
+    // A job has no id only when nothing is written. Zero then shows as a difference.
+    await beside({ table: descriptions }, (index) => ({
+      ...details[index]!.text,
+      job_id: landings[index]!.id ?? 0,
+    }));
+    for (const item of changed) item.outcome = 'changed';
+  },
+};

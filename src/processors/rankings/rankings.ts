@@ -1,0 +1,151 @@
+import { quoted } from '../../common/text.js';
+import type { Row, Value } from '../../mysql/rows.js';
+import type { Notes, Pipeline } from '../../engine/pipeline.js';
+import { sharedParentChildSink, type ParentChild } from '../../sinks/parent-child.js';
+import { KEY_PREFIX, timePart, uniqueKey } from './unique-key.js';
+import { text } from '../values.js';
+
+/** Each takes the staging row and gives its `unique_key`. For tables that another writer fills too. */
+export interface RankingKeys {
+  category?: (row: Row) => string;
+  categoryProduct?: (row: Row) => string;
+  searchProduct?: (row: Row) => string;
+}
+
+function required(row: Row, column: string, notes: Notes): string {
+  return text(row[column]) ?? notes.reject(column, 'missing', `The row has no ${column}. Set one.`);
+}
+
+function number(value: Value | undefined): string | number | null {
+  return typeof value === 'number' ? value : text(value);
+}
+
+function crawlTime(row: Row, notes: Notes): string | null {
+  const time = text(row.crawl_created_at);
+  if (time !== null && !time.startsWith('0000')) return time;
+  notes.warn(
+    'crawl_created_at',
+    'no-time',
+    'The row has no crawl time, so it replaces other such rows of its product and rank.',
+  );
+  return null;
+}
+
+function customKey(make: ((row: Row) => string) | undefined, row: Row, notes: Notes): string | undefined {
+  const key: unknown = make?.(row);
+  if (!make || (typeof key === 'string' && key !== '')) return key as string | undefined;
+  return notes.reject('unique_key', 'bad-key', `The key function gave ${quoted(key)}. It must give text.`);
+}
+
+export function readCategoryRanking(row: Row, notes: Notes, keys: RankingKeys = {}): ParentChild {
+  const product = required(row, 'product_id', notes);
+  const category = required(row, 'category_id', notes);
+  const mall = number(row.mall_id) ?? required(row, 'mall_id', notes);
+  const [rank, time] = [number(row.ranking), crawlTime(row, notes)];
+  return {
+    parent: {
+      mall_id: mall,
+      mall_category_id: category,
+      crawl_created_at: time,
+      mall_category_name: text(row.category_name),
+      unique_key: customKey(keys.category, row, notes) ?? uniqueKey([mall, category]),
+    },
+    child: {
+      // The time leads, so that one crawl's keys lie together in the index.
+      unique_key:
+        customKey(keys.categoryProduct, row, notes) ??
+        uniqueKey([timePart(time), mall, category, rank, product]),
+      mall_id: mall,
+      mall_product_id: product,
+      ranking: rank,
+      crawl_created_at: time,
+      product_name: text(row.title),
+      price: number(row.price),
+      shop_name: text(row.shop_name),
+      image: text(row.image),
+      product_url: text(row.product_url),
+      shop_url: text(row.shop_url),
+    },
+  };
+}
+
+export function readSearchRanking(row: Row, notes: Notes, keys: RankingKeys = {}): ParentChild {
+  const product = required(row, 'product_id', notes);
+  const keyword = required(row, 'keyword', notes);
+  const [mall, rank, sponsor] = [number(row.mall_id), number(row.ranking), number(row.sponsor)];
+  const time = crawlTime(row, notes);
+  return {
+    parent: { keyword, crawl_created_at: time },
+    child: {
+      unique_key:
+        customKey(keys.searchProduct, row, notes) ??
+        uniqueKey([timePart(time), mall, keyword, rank, product, sponsor]),
+      mall_id: mall,
+      mall_product_id: product,
+      ranking: rank,
+      sponsor,
+      crawl_created_at: time,
+      product_name: text(row.title),
+      point: number(row.point),
+      shop_name: text(row.shop_name),
+      image: text(row.image),
+      product_url: text(row.product_url),
+      shop_url: text(row.shop_url),
+    },
+  };
+}
+
+const COMMON = { mark: { column: 'status', pending: 0, done: 1 }, reconcileIntervalMs: 300_000 };
+const NATURAL = ['mall_id', 'mall_product_id', 'ranking', 'crawl_created_at'];
+
+export function categoryRankingsPipeline(database: string, keys: RankingKeys = {}): Pipeline<ParentChild> {
+  return {
+    ...COMMON,
+    name: 'category-rankings',
+    table: 't_category_rankings',
+    database,
+    schema: 'CategoryRanking',
+    identity: ['mall_id', 'category_id', 'product_id', 'ranking', 'crawl_created_at'],
+    partitionBy: ['mall_id', 'category_id'],
+    transform: (row, notes) => readCategoryRanking(row, notes, keys),
+    sink: sharedParentChildSink(
+      {
+        parent: {
+          table: 'category_rankings',
+          key: ['mall_id', 'mall_category_id'],
+          newestBy: 'crawl_created_at',
+        },
+        child: {
+          table: 'product_category_rankings',
+          parentColumn: 'category_ranking_id',
+          key: ['unique_key'],
+        },
+      },
+      { column: 'unique_key', prefix: KEY_PREFIX, natural: NATURAL },
+    ),
+  };
+}
+
+export function searchRankingsPipeline(database: string, keys: RankingKeys = {}): Pipeline<ParentChild> {
+  return {
+    ...COMMON,
+    name: 'search-rankings',
+    table: 't_sq_rankings',
+    database,
+    schema: 'SearchRanking',
+    identity: ['keyword', 'mall_id', 'product_id', 'ranking', 'sponsor', 'crawl_created_at'],
+    partitionBy: ['keyword'],
+    transform: (row, notes) => readSearchRanking(row, notes, keys),
+    sink: sharedParentChildSink(
+      {
+        parent: { table: 'search_query_rankings', key: ['keyword'], newestBy: 'crawl_created_at' },
+        child: {
+          table: 'product_search_query_rankings',
+          parentColumn: 'search_query_ranking_id',
+          key: ['unique_key'],
+        },
+      },
+      { column: 'unique_key', prefix: KEY_PREFIX, natural: [...NATURAL, 'sponsor'] },
+    ),
+  };
+}
