@@ -13,7 +13,7 @@ import { isWaiting, publish } from './watched.js';
 type HighestIds = Checkpoint['highestIds'];
 
 /** What the binlog has left to be done before the checkpoint may move past it. */
-export interface Dues {
+export interface PendingBackfill {
   highestIds: HighestIds;
   /** The highest ids from before rows went by unread. */
   unreadAfter?: HighestIds;
@@ -94,15 +94,15 @@ export class Capture {
     );
   }
 
-  /** Must be called together with reading the position that the dues belong to. */
-  takeDues(): Dues {
-    const dues = { highestIds: { ...this.#highestIds }, unreadAfter: this.#unreadAfter };
+  /** Must be called together with reading the position that the backfill belongs to. */
+  takePendingBackfill(): PendingBackfill {
+    const backfill = { highestIds: { ...this.#highestIds }, unreadAfter: this.#unreadAfter };
     this.#unreadAfter = undefined;
-    return dues;
+    return backfill;
   }
 
   /** Asks for the rows that went by unread, and gives the highest ids that are then accounted for. */
-  async settle({ highestIds, unreadAfter }: Dues): Promise<HighestIds> {
+  async settle({ highestIds, unreadAfter }: PendingBackfill): Promise<HighestIds> {
     if (!unreadAfter) return highestIds;
     const { db, leader, prefix } = this.term;
     // The binlog can show a transaction before SELECT does. Once a later commit is through, so is that one.

@@ -31,10 +31,10 @@ export class Checkpointer {
     const { leader, publisher, prefix } = this.term;
     // These are taken in one tick, so they describe the same moment of the stream.
     const { position, readAt } = this.transactions;
-    const [dues, outboxIds] = [this.capture.takeDues(), this.outbox.takePublished()];
+    const [backfill, outboxIds] = [this.capture.takePendingBackfill(), this.outbox.takePublished()];
     if (!(await publisher.flushed(alive))) return;
     await this.outbox.remove(outboxIds);
-    const highestIds = await this.capture.settle(dues);
+    const highestIds = await this.capture.settle(backfill);
     await saveCheckpoint(leader, prefix, {
       ...position,
       readAt,

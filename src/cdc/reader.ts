@@ -1,4 +1,4 @@
-import { persevere, together } from '../common/lifecycle.js';
+import { retryUntilStopped, together } from '../common/lifecycle.js';
 import type { Logger } from '../common/log.js';
 import type { Connection } from '../mysql/connection.js';
 import type { Database } from '../mysql/database.js';
@@ -42,13 +42,13 @@ export async function runReader(options: ReaderOptions, signal: AbortSignal): Pr
   const lead = (held: AbortSignal, leader: Connection): Promise<void> =>
     withKafka(kafka, async (client) => {
       const term = termOf(options, leader, client);
-      const start = await client.unless(held, () => prepareStart(term, refusal));
+      const start = await client.closeOnAbort(held, () => prepareStart(term, refusal));
       refusal = undefined;
       const { file, position, gtidSet } = start;
       log.info({ file, position, byGtid: Boolean(gtidSet) }, 'reading the binlog');
       onReady?.();
       try {
-        await client.unless(held, () => follow(term, start, held), GRACE_MS);
+        await client.closeOnAbort(held, () => follow(term, start, held), GRACE_MS);
       } catch (error) {
         if (error instanceof Refused) refusal = error.message;
         throw error;
@@ -58,7 +58,7 @@ export async function runReader(options: ReaderOptions, signal: AbortSignal): Pr
     log.info('another instance is reading the binlog; standing by');
     onReady?.();
   };
-  await persevere(
+  await retryUntilStopped(
     () => withLock(db.settings, READER_LOCK, { signal, wait: true, onWaiting }, lead),
     log,
     signal,
@@ -76,7 +76,7 @@ export function snapshotWithoutReader(options: ReaderOptions, signal: AbortSigna
           [(alive) => term.publisher.run(alive), (alive) => new Snapshots(term).drain(alive, until)],
           held,
         );
-      await client.unless(held, work).catch((error: unknown) => {
+      await client.closeOnAbort(held, work).catch((error: unknown) => {
         if (!held.aborted) throw error;
       });
     }),

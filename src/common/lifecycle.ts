@@ -18,7 +18,7 @@ const HEALTHY_RUN_MS = 60_000;
  * Repeats the work until it succeeds, however long an outage lasts, getting louder as it goes.
  * Gives undefined if the signal fires first.
  */
-export async function persevere<T>(
+export async function retryUntilStopped<T>(
   work: () => Promise<T>,
   log: Logger,
   signal: AbortSignal,

@@ -1,4 +1,4 @@
-import { persevere, sleep } from '../common/lifecycle.js';
+import { retryUntilStopped, sleep } from '../common/lifecycle.js';
 import type { Logger } from '../common/log.js';
 import type { Database } from '../mysql/database.js';
 import type { Row } from '../mysql/rows.js';
@@ -38,7 +38,7 @@ export async function crawl(db: Database, log: Logger, signal: AbortSignal): Pro
           rows.map(Object.values),
         ]);
       };
-      await persevere(insert, log, signal);
+      await retryUntilStopped(insert, log, signal);
     }
     // An odd step lets every table meet every kind of row.
     next++;

@@ -11,7 +11,7 @@ import type { Change, Item, Pipeline, Problem, Target } from './pipeline.js';
 import { BatchProblems } from '../problems/store.js';
 import { markDone, TooManyBytes } from './staging.js';
 import { addToTallies } from './tallies.js';
-import { laterTwins } from './duplicates.js';
+import { laterDuplicates } from './duplicates.js';
 
 function targetOf(db: Database, tx: Transaction, pipeline: Pipeline, mode: Mode): Target {
   return {
@@ -114,7 +114,7 @@ async function applyOnce(
     return !entry.setAside && !(mode.path === 'verify' && entry.state === 'pending');
   });
 
-  const twinsOf = (some: Entry[]): Promise<Entry[]> => laterTwins(tx, pipeline, table, some);
+  const twinsOf = (some: Entry[]): Promise<Entry[]> => laterDuplicates(tx, pipeline, table, some);
   await write(
     pipeline,
     mode.settle ? inStagingOrder(active, await twinsOf(active)) : active,

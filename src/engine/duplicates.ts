@@ -24,7 +24,7 @@ function searches({ identity, mark, complete }: Pipeline, entries: Entry[]): str
 }
 
 /** The done rows that share an identity with one of the entries, and come after it. */
-export async function laterTwins(
+export async function laterDuplicates(
   session: Session,
   pipeline: Pipeline,
   table: Table,

@@ -105,7 +105,7 @@ export class KafkaClient {
   }
 
   /** Does the work, but closes the client if the signal fires and the work outlasts the grace. */
-  async unless<T>(signal: AbortSignal, work: () => Promise<T>, graceMs = 0): Promise<T> {
+  async closeOnAbort<T>(signal: AbortSignal, work: () => Promise<T>, graceMs = 0): Promise<T> {
     let timer: NodeJS.Timeout | undefined;
     const forget = onAbort(signal, () => (timer = setTimeout(() => this.close(), graceMs)));
     try {

@@ -26,7 +26,7 @@ interface Joined {
 }
 
 /** The partitions that are one member's until the group changes. */
-export interface Share {
+export interface Assignment {
   partitions: number[];
   /** By partition, the next offset to read. */
   commit(offsets: Map<number, number>): Promise<void>;
@@ -58,13 +58,13 @@ export class Member {
   ) {}
 
   /**
-   * Runs the work on each share that the group gives, until the signal. The work's own signal fires when
-   * the share ends; it may then still finish its batch and commit.
+   * Runs the work on each assignment that the group gives, until the signal. The work's own signal fires when
+   * the assignment ends; it may then still finish its batch and commit.
    */
   async serve(
     client: KafkaClient,
     signal: AbortSignal,
-    work: (share: Share, signal: AbortSignal) => Promise<void>,
+    work: (assignment: Assignment, signal: AbortSignal) => Promise<void>,
   ): Promise<void> {
     const cluster = client.cluster();
     await client.call(() => cluster.connect().then(() => cluster.addTargetTopic(this.topic)));
@@ -76,11 +76,11 @@ export class Member {
     while (!signal.aborted) {
       try {
         // Joining can wait for a dead member, and there is nothing to finish meanwhile.
-        const { generation, partitions } = await client.unless(signal, () =>
+        const { generation, partitions } = await client.closeOnAbort(signal, () =>
           onceGroupsAreLoaded(client, join),
         );
         const member = { groupId: this.groupId, groupGenerationId: generation, memberId: this.#id };
-        const commit: Share['commit'] = async (offsets) => {
+        const commit: Assignment['commit'] = async (offsets) => {
           const next = [...offsets].map(([partition, offset]) => ({ partition, offset: `${offset}` }));
           await client.call(() =>
             coordinator!.offsetCommit({ ...member, topics: [{ topic: this.topic, partitions: next }] }),

@@ -1,6 +1,6 @@
 import { runReader } from '../cdc/reader.js';
 import { UsageError } from '../common/errors.js';
-import { persevere, together, untilAborted, type Part } from '../common/lifecycle.js';
+import { retryUntilStopped, together, untilAborted, type Part } from '../common/lifecycle.js';
 import { quoted } from '../common/text.js';
 import { preflight } from '../doctor/preflight.js';
 import { createMonitor } from '../monitor/monitor.js';
@@ -86,7 +86,7 @@ export async function runService(
   if (only.includes('stages')) parts.push(stageScheduler(stagesOf(deployment)));
 
   const work: Part = async (alive) => {
-    await persevere(() => preflight(deployment, only), log, alive);
+    await retryUntilStopped(() => preflight(deployment, only), log, alive);
     checked();
     await together([...parts, untilAborted], alive);
   };

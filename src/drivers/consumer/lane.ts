@@ -1,4 +1,4 @@
-import { onAbort, persevere } from '../../common/lifecycle.js';
+import { onAbort, retryUntilStopped } from '../../common/lifecycle.js';
 import type { Logger } from '../../common/log.js';
 import type { Database } from '../../mysql/database.js';
 import { applyBatch } from '../../engine/apply.js';
@@ -75,7 +75,7 @@ export async function runLane(
         const early = behind ? fetchMore() : undefined;
         for (const batch of inBatches(records)) {
           const work = (): Promise<boolean> => applyRecords(options, topic, batch).then(() => true);
-          if (!(await persevere(work, options.log, signal))) return;
+          if (!(await retryUntilStopped(work, options.log, signal))) return;
           onDone(batch);
         }
         next = early ?? fetchMore();

@@ -1,8 +1,8 @@
-import { Bell, persevere, sleep, together, type Part } from '../../common/lifecycle.js';
+import { Bell, retryUntilStopped, sleep, together, type Part } from '../../common/lifecycle.js';
 import { TopicAdmin } from '../../kafka/admin.js';
 import { withKafka, type KafkaClient } from '../../kafka/client.js';
 import type { TopicRecord } from '../../kafka/fetcher.js';
-import { Member, type Share } from '../../kafka/membership.js';
+import { Member, type Assignment } from '../../kafka/membership.js';
 import { groupOf, topicOf } from '../../kafka/settings.js';
 import { lanesOf, runLane, type LaneOptions } from './lane.js';
 import { resumeAt } from './offsets.js';
@@ -16,17 +16,17 @@ const COMMIT_EVERY_MS = 100;
 /** How long a stop waits for Kafka to take the last offsets. */
 const GRACE_MS = 4000;
 
-async function workShare(
+async function workAssignment(
   options: ProcessorOptions,
   client: KafkaClient,
   admin: TopicAdmin,
-  share: Share,
+  assignment: Assignment,
   signal: AbortSignal,
 ): Promise<void> {
   const { kafka, pipeline, log, onReady } = options;
-  const done = await resumeAt(options, admin, share.partitions);
-  const lanes = await lanesOf(client, topicOf(kafka, pipeline), share.partitions);
-  log.info({ partitions: share.partitions }, 'processing');
+  const done = await resumeAt(options, admin, assignment.partitions);
+  const lanes = await lanesOf(client, topicOf(kafka, pipeline), assignment.partitions);
+  log.info({ partitions: assignment.partitions }, 'processing');
   onReady?.();
 
   const progress = new Bell();
@@ -34,7 +34,7 @@ async function workShare(
   const commit = async (): Promise<void> => {
     if (!uncommitted) return;
     uncommitted = false;
-    await share.commit(done);
+    await assignment.commit(done);
   };
   const onDone = (records: TopicRecord[]): void => {
     for (const { partition, offset } of records) done.set(partition, offset + 1);
@@ -64,10 +64,12 @@ export async function runProcessor(options: ProcessorOptions, signal: AbortSigna
   const attempt = (): Promise<void> =>
     withKafka(kafka, async (client) => {
       const admin = new TopicAdmin(client);
-      await client.unless(signal, () => admin.create([topic]));
+      await client.closeOnAbort(signal, () => admin.create([topic]));
       const serve = (): Promise<void> =>
-        member.serve(client, signal, (share, held) => workShare(options, client, admin, share, held));
-      await client.unless(signal, serve, GRACE_MS);
+        member.serve(client, signal, (assignment, held) =>
+          workAssignment(options, client, admin, assignment, held),
+        );
+      await client.closeOnAbort(signal, serve, GRACE_MS);
     });
-  await persevere(attempt, log, signal);
+  await retryUntilStopped(attempt, log, signal);
 }

@@ -1,4 +1,4 @@
-import { persevere, sleep } from '../../common/lifecycle.js';
+import { retryUntilStopped, sleep } from '../../common/lifecycle.js';
 import type { Logger } from '../../common/log.js';
 import type { Database } from '../../mysql/database.js';
 import { withLock } from '../../mysql/named-lock.js';
@@ -28,7 +28,7 @@ export async function runReconciler(
       await pruneProblems(db, pipeline);
     });
   while (!signal.aborted) {
-    await persevere(sweepOnce, log, signal);
+    await retryUntilStopped(sweepOnce, log, signal);
     await sleep(interval, signal);
   }
 }

@@ -41,7 +41,7 @@ export interface Replayed {
 const EXAMPLES = 3;
 
 /** A set of fixed size that may claim to hold what it does not. Here that only costs a second look. */
-class RoughSet {
+class BloomFilter {
   readonly #bits = new Uint8Array(2 ** 23);
 
   #bitOf(text: string): number {
@@ -67,7 +67,7 @@ class RoughSet {
 class Replay {
   readonly #ledger: Ledger;
   readonly #mode: Mode;
-  readonly #contested = new RoughSet();
+  readonly #contested = new BloomFilter();
   readonly #contestedPartitions = new Set<number>();
   readonly #refused = new IdSet();
   readonly #unreadable: Replayed['unreadable'] = { count: 0, ofUnknownSchema: 0 };
