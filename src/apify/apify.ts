@@ -37,7 +37,7 @@ const ADVICE: Record<number, string> = {
 };
 
 const statusOf = (error: unknown): number | undefined => (error as Partial<ApifyApiError>).statusCode;
-const isRefusal = (status: number | undefined): boolean =>
+const isBadValue = (status: number | undefined): boolean =>
   status !== undefined && status >= 400 && status < 500 && status !== 408;
 
 /** The few calls that the stages make. No error leaves it with the token inside. */
@@ -121,7 +121,7 @@ export class Apify {
   async #call<T>(
     what: string,
     request: () => Promise<T>,
-    repeatable = (status: number | undefined): boolean => status === 429 || !isRefusal(status),
+    repeatable = (status: number | undefined): boolean => status === 429 || !isBadValue(status),
   ): Promise<T> {
     try {
       return await pRetry(request, {
@@ -135,7 +135,7 @@ export class Apify {
       this.#signal.throwIfAborted();
       const status = statusOf(error);
       const cause = this.#safe(messageOf(error)).replace(/\.$/, '');
-      if (!isRefusal(status)) throw new LandfallError(`Could not ${what} on Apify: ${cause}.`);
+      if (!isBadValue(status)) throw new LandfallError(`Could not ${what} on Apify: ${cause}.`);
       throw new ApifyRefusal(
         `Apify refused to ${what} (${status}): ${cause}. ${ADVICE[status ?? 0] ?? 'Try again later.'}`,
         status!,

@@ -37,7 +37,7 @@ async function cache(stages: Stages, tx: Transaction, items: unknown[], requeue:
     const url = urlIn(item, stages.urlField);
     const findings: Findings = { warnings: [] };
     fit(table, { url }, ['url'], findings);
-    return { url, key: findings.refusal ? null : url, data_payload: storable(item) };
+    return { url, key: findings.rejection ? null : url, data_payload: storable(item) };
   });
   const keys = [...new Set(listings.flatMap(({ key }) => key ?? []))];
   const search = { table, by: ['url'], read: requeue ? ['data_payload'] : [], lock: false };

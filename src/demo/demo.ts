@@ -60,7 +60,7 @@ export async function runDemo(
   const onApplied: ServiceOptions['onApplied'] = ({ name }, { entries, synced }) => {
     landed.set(name, landed.get(name)! + synced);
     for (const { candidate, item } of entries) {
-      if (!item || item.refusal || !candidate?.committedAt) continue;
+      if (!item || item.rejection || !candidate?.committedAt) continue;
       const micros = Math.max(1, Math.round((Date.now() - candidate.committedAt) * 1000));
       for (const histogram of [overall, recent]) histogram.record(micros);
     }

@@ -67,7 +67,7 @@ export async function rehearse(
   for (const name of pipeline.identity) invented[name] ??= '1';
   const items = [invented, ...rows]
     .map((row, id) => itemOf(pipeline, { id, row, state: 'pending' }))
-    .filter(({ refusal }) => !refusal);
+    .filter(({ rejection }) => !rejection);
 
   const changes: Change[] = [];
   try {

@@ -68,13 +68,13 @@ export async function trySample(tx: Transaction, survey: Survey, size: number): 
       return [];
     });
     const items = rows.map((row) => itemOf(pipeline, { ...row, state: 'pending' }));
-    const accepted = items.filter(({ refusal }) => !refusal);
+    const accepted = items.filter(({ rejection }) => !rejection);
     if (accepted.length > 0) await pipeline.sink.write(accepted, target);
     sample.rows += items.length;
     items.forEach((item, index) => {
       const pending = isPending(pipeline, rows[index]!.row);
       // Only a row that is still waiting can be parked.
-      if (item.refusal) return pending ? count(item.refusal, true, item) : undefined;
+      if (item.rejection) return pending ? count(item.rejection, true, item) : undefined;
       for (const warning of item.warnings) count(warning, false, item);
       if (pending || !looks) return;
       sample.done++;

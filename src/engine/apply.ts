@@ -1,7 +1,7 @@
 import { sleep } from '../common/lifecycle.js';
 import type { Table } from '../mysql/catalog.js';
 import type { Database } from '../mysql/database.js';
-import { breaksKey, isConflict, isRefusal } from '../mysql/errors.js';
+import { breaksKey, isConflict, isBadValue } from '../mysql/errors.js';
 import { compareIds } from '../mysql/rows.js';
 import type { Transaction } from '../mysql/session.js';
 import { revisits, type Applied, type Candidate, type Entry, type Mode } from './batch.js';
@@ -25,13 +25,18 @@ function targetOf(db: Database, tx: Transaction, pipeline: Pipeline, mode: Mode)
   };
 }
 
-/** `refusal` is what MySQL said of this one row, which is then parked untried. */
-async function write(pipeline: Pipeline, entries: Entry[], target: Target, refusal?: Problem): Promise<void> {
+/** `rejection` is what MySQL said of this one row, which is then parked untried. */
+async function write(
+  pipeline: Pipeline,
+  entries: Entry[],
+  target: Target,
+  rejection?: Problem,
+): Promise<void> {
   const items: Item[] = [];
   for (const entry of entries) {
     const item = (entry.item = itemOf(pipeline, entry));
-    item.refusal ??= refusal;
-    if (!item.refusal) items.push(item);
+    item.rejection ??= rejection;
+    if (!item.rejection) items.push(item);
   }
   if (items.length > 0) await pipeline.sink.write(items, target);
 }
@@ -61,7 +66,7 @@ async function bookkeep(
   mode: Mode,
 ): Promise<Omit<Applied, 'entries' | 'changes'>> {
   const settled = entries.filter(({ item }) => mode.writes !== 'missing' || item?.outcome !== 'changed');
-  const written = settled.filter(({ item, state }) => item && !item.refusal && state !== 'context');
+  const written = settled.filter(({ item, state }) => item && !item.rejection && state !== 'context');
   const synced = written.filter(({ state, item }) => state === 'pending' || item!.outcome !== 'unchanged');
   const counts = { synced: countRows(synced), ...(await problems.record(tx, settled, mode)) };
   const marks = written.filter(
@@ -91,13 +96,13 @@ async function applyOnce(
   pipeline: Pipeline,
   candidates: Candidate[],
   mode: Mode,
-  refusal?: Problem,
+  rejection?: Problem,
 ): Promise<Applied> {
   const target = targetOf(db, tx, pipeline, mode);
   const result = { synced: 0, parked: 0, warnings: 0, changes: target.changes ?? [] };
   if (mode.into !== undefined) {
     const entries = candidates.map(copyEntry);
-    await write(pipeline, entries, target, refusal);
+    await write(pipeline, entries, target, rejection);
     return { ...result, entries };
   }
 
@@ -119,7 +124,7 @@ async function applyOnce(
     pipeline,
     mode.settle ? inStagingOrder(active, await twinsOf(active)) : active,
     target,
-    refusal,
+    rejection,
   );
   if (target.writes === 'all' && !mode.settle) {
     // A row that came late may just have overwritten the values of a later one.
@@ -157,8 +162,8 @@ export async function applyBatch(
   mode: Mode,
 ): Promise<Applied> {
   if (candidates.length === 0) return { synced: 0, parked: 0, warnings: 0, entries: [], changes: [] };
-  const attempt = (refusal?: Problem): Promise<Applied> =>
-    db.transaction((tx) => applyOnce(db, tx, pipeline, candidates, mode, refusal), {
+  const attempt = (rejection?: Problem): Promise<Applied> =>
+    db.transaction((tx) => applyOnce(db, tx, pipeline, candidates, mode, rejection), {
       readOnly: mode.writes === 'none',
     });
   const alone = candidates.length === 1;
@@ -171,7 +176,7 @@ export async function applyBatch(
         await sleep(Math.random() * 10 * tries);
         continue;
       }
-      if (!isConflict(error) && !isRefusal(error) && !(error instanceof TooManyBytes)) throw error;
+      if (!isConflict(error) && !isBadValue(error) && !(error instanceof TooManyBytes)) throw error;
       if (!alone) {
         const half = candidates.length >> 1;
         const first = await applyBatch(db, pipeline, candidates.slice(0, half), mode);

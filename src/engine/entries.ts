@@ -81,7 +81,7 @@ class Rejection extends Error {
   }
 }
 
-/** Runs the transform. What it rejects or throws becomes the item's refusal. */
+/** Runs the transform. What it rejects or throws becomes the item's rejection. */
 export function itemOf(pipeline: Pipeline, { id, row, state, oversizeBytes }: Entry): Item {
   const item: Item = { stagingId: id, value: undefined, warnings: [] };
   if (pipeline.mark.done === 'id' && state === 'done') item.link = idOf(row[pipeline.mark.column]);
@@ -102,7 +102,7 @@ export function itemOf(pipeline: Pipeline, { id, row, state, oversizeBytes }: En
     }
     item.value = pipeline.transform(row, notes);
   } catch (error) {
-    item.refusal =
+    item.rejection =
       error instanceof Rejection
         ? error.problem
         : { field: 'row', cause: 'transform-failed', message: `The transform threw: ${messageOf(error)}` };

@@ -68,7 +68,7 @@ export interface Item<T = unknown> {
   value: T;
   warnings: Problem[];
   /** Set by the sink to park the row. */
-  refusal?: Problem;
+  rejection?: Problem;
   /** The clean row's id as staging remembers it. */
   link?: Id;
   /** Set by the sink: the id of the row's own clean row, and what became of it. */

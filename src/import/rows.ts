@@ -165,9 +165,9 @@ export class RowShaper {
       row[name] = fit(table, { [name]: value }, whole, findings)[name]!;
       const tooLong = (): string =>
         `${name}: ${quoted(value)} (${formatCount([...String(value)].length)} characters) does not fit ${definition}`;
-      const { refusal, warnings } = findings;
-      if (refusal?.cause === 'too-long') throw new BadRow(`${tooLong()}. Widen the column.`);
-      if (refusal) throw new BadRow(`${name}: ${refusal.message}`);
+      const { rejection, warnings } = findings;
+      if (rejection?.cause === 'too-long') throw new BadRow(`${tooLong()}. Widen the column.`);
+      if (rejection) throw new BadRow(`${name}: ${rejection.message}`);
       for (const { cause, message } of warnings) {
         const clipped = `${tooLong()} and was clipped. To keep such values whole, widen the column before importing.`;
         warn(`${cause} ${name}`, cause === 'clipped' ? clipped : `${name}: ${message}`);

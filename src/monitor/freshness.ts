@@ -4,7 +4,7 @@ import type { Applied } from '../engine/batch.js';
 export function delaysOf({ entries }: Applied, now: number): number[] {
   const delays: number[] = [];
   for (const { state, item, candidate } of entries) {
-    if ((state !== 'pending' && state !== 'gone') || !item || item.refusal) continue;
+    if ((state !== 'pending' && state !== 'gone') || !item || item.rejection) continue;
     // The source's clock is MySQL's, and may be ahead.
     if (candidate?.committedAt !== undefined) delays.push(Math.max(0, now - candidate.committedAt));
   }

@@ -1,7 +1,7 @@
 import { createPool, type Pool, type PoolConnection } from 'mysql2';
 import { Catalog, type Table } from './catalog.js';
 import { addressOf, clientOptions, Connection, type MysqlSettings } from './connection.js';
-import { explain, isConflict, isRefusal, MysqlError } from './errors.js';
+import { explain, isConflict, isBadValue, MysqlError } from './errors.js';
 import type { Row } from './rows.js';
 import type { Session, Transaction, Written } from './session.js';
 
@@ -76,7 +76,7 @@ export class Database implements Session {
       if (error instanceof MysqlError && !isConflict(error)) {
         this.catalog.forget();
         // After a failover, only a new connection finds the new primary.
-        if (!isRefusal(error)) connection.close();
+        if (!isBadValue(error)) connection.close();
       }
       throw error;
     } finally {

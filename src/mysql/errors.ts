@@ -51,15 +51,15 @@ export function hasErrno(error: unknown, ...errnos: number[]): error is MysqlErr
 }
 
 // NULL, range, truncation, spelling, character set, length, a trigger's SIGNAL, JSON and CHECK.
-const REFUSALS = [
+const BAD_VALUES = [
   1048, 1118, 1264, 1265, 1292, 1300, 1365, 1366, 1367, 1406, 1411, 1644, 1690, 3140, 3141, 3156, 3157, 3158,
   3669, 3819, 3854, 3988,
 ];
 
 /** MySQL refused a value. Every error that is not listed here counts as an outage, which parks nothing. */
-export function isRefusal(error: unknown): error is MysqlError {
+export function isBadValue(error: unknown): error is MysqlError {
   // An id out of range is a full table, not a bad row.
-  return hasErrno(error, ...REFUSALS) && !error.message.includes("column 'id'");
+  return hasErrno(error, ...BAD_VALUES) && !error.message.includes("column 'id'");
 }
 
 /** Another transaction got in the way, or the row breaks a key of the user's own. Trying again tells which. */

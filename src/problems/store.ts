@@ -127,7 +127,7 @@ export class BatchProblems {
 
   #wanted(entry: Entry): NewProblem[] {
     const { id, row, state, item, candidate } = entry;
-    if (!item!.refusal && item!.warnings.length === 0) return [];
+    if (!item!.rejection && item!.warnings.length === 0) return [];
     const base = {
       pipeline: this.pipeline.name,
       rowId: id,
@@ -135,7 +135,7 @@ export class BatchProblems {
       origin: candidate?.origin,
     };
     const gone = state === 'gone';
-    if (item!.refusal) return [{ ...base, ...item!.refusal, kind: 'parked', gone, copy: row }];
+    if (item!.rejection) return [{ ...base, ...item!.rejection, kind: 'parked', gone, copy: row }];
     return item!.warnings.map((warning) => ({ ...base, ...warning, kind: 'warning', gone }));
   }
 
@@ -174,7 +174,7 @@ export class BatchProblems {
       const { id, row, state, item, candidate } = entry;
       if (!item || state === 'context') continue;
       // Only a row that is still waiting can be parked.
-      if (item.refusal && state !== 'pending') {
+      if (item.rejection && state !== 'pending') {
         if (state === 'done' || path === 'replay') continue;
         if (this.is('resolved', entry) || corrected.has(`${id} ${this.#hash(row)}`)) continue;
       }

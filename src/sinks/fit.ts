@@ -9,7 +9,7 @@ export type Values = Record<string, Value | boolean | bigint | Date | undefined>
 /** Where `fit` leaves its findings. */
 export interface Findings {
   warnings: Problem[];
-  refusal?: Problem;
+  rejection?: Problem;
 }
 
 const INTEGER_BITS: Record<string, number> = { tinyint: 8, smallint: 16, mediumint: 24, int: 32, bigint: 64 };
@@ -37,7 +37,7 @@ function clip(text: string, column: Column): string {
 
 function fitText(given: string, column: Column, whole: boolean, findings: Findings, field: string): string {
   const note = (cause: [whole: string, mended: string], message: string): void => {
-    if (whole) findings.refusal ??= { field, cause: cause[0], message };
+    if (whole) findings.rejection ??= { field, cause: cause[0], message };
     else findings.warnings.push({ field, cause: cause[1], message });
   };
   let text = given.toWellFormed();
@@ -78,7 +78,7 @@ function fitValue(
   const value = given instanceof Date ? mysqlTime(given) : typeof given === 'boolean' ? Number(given) : given;
   const field = `${table.name}.${name}`;
   const refuse = (cause: string, reason: string): null => {
-    findings.refusal ??= { field, cause, message: `${quoted(String(value))} ${reason}` };
+    findings.rejection ??= { field, cause, message: `${quoted(String(value))} ${reason}` };
     return null;
   };
   if (isText(column)) return fitText(String(value), column, whole, findings, field);

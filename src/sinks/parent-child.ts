@@ -106,7 +106,7 @@ export function sharedParentChildSink(
           values: fit(parentTable, item.value.parent, [...parent.key, ...onInsert], item),
           child: fit(childTable, item.value.child, whole, item),
         }))
-        .filter(({ item }) => !item.refusal);
+        .filter(({ item }) => !item.rejection);
       const landings = await upsert(target, parents(parentTable, later), fitted);
       if (target.memory) {
         fitted.forEach(({ values }, index) => {

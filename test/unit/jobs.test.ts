@@ -50,7 +50,7 @@ describe('a listing', () => {
       value: { job: { url: URL } },
       warnings: [{ cause: 'url-differs' }],
     });
-    expect(read({}, null).refusal).toMatchObject({ field: 'url', cause: 'missing' });
+    expect(read({}, null).rejection).toMatchObject({ field: 'url', cause: 'missing' });
   });
 
   it('is unwrapped if it was stored as a JSON string', () => {
@@ -60,14 +60,14 @@ describe('a listing', () => {
   it.each([[undefined], [null], [[{}]], [7], ['no JSON'], ['[1]']])(
     'is parked if its payload is %j',
     (payload) => {
-      expect(read(payload).refusal).toMatchObject({ field: 'data_payload', cause: 'not-an-object' });
+      expect(read(payload).rejection).toMatchObject({ field: 'data_payload', cause: 'not-an-object' });
     },
   );
 
   it('is parked past 64 levels of nesting', () => {
     const nested = (levels: number): any => (levels === 0 ? 1 : { a: nested(levels - 1) });
-    expect(read(nested(64)).refusal).toBeUndefined();
-    expect(read(nested(65)).refusal.message).toContain('64 levels');
+    expect(read(nested(64)).rejection).toBeUndefined();
+    expect(read(nested(65)).rejection.message).toContain('64 levels');
   });
 
   it('leaves NULL and a warning for what is not understood', () => {

@@ -142,7 +142,7 @@ class Replay {
   async #apply(candidates: Candidate[], mode: Mode): Promise<Applied> {
     const applied = await applyBatch(this.options.db, this.plan.pipeline, candidates, mode);
     for (const { id, item, state } of applied.entries)
-      if (item?.refusal && state !== 'context') this.#refused.add(id);
+      if (item?.rejection && state !== 'context') this.#refused.add(id);
     return applied;
   }
 

@@ -110,17 +110,17 @@ class Retry {
     const reworded: Row[] = [];
     for (const [problem, candidate] of candidates) {
       const entry = byCandidate.get(candidate) ?? staged.get(candidate.id);
-      const refusal = entry?.setAside ? problem : entry?.item?.refusal;
+      const rejection = entry?.setAside ? problem : entry?.item?.rejection;
       if (!entry) missing.push(problem);
-      else if (!refusal) {
+      else if (!rejection) {
         result[entry.item ? 'synced' : 'alreadyDone']++;
         settled.push(problem);
       } else {
-        this.#stillParked(refusal);
+        this.#stillParked(rejection);
         // A record that has become readable is now parked as the row that it holds.
         if (problem.rowId === null) settled.push(problem);
-        else if (refusal.cause === problem.cause && refusal.message !== problem.message) {
-          reworded.push({ id: problem.id, message: refusal.message.slice(0, 2000).toWellFormed() });
+        else if (rejection.cause === problem.cause && rejection.message !== problem.message) {
+          reworded.push({ id: problem.id, message: rejection.message.slice(0, 2000).toWellFormed() });
         }
       }
     }

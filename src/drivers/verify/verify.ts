@@ -102,8 +102,8 @@ export async function verify(
       const { id: stagingId, state, setAside, item } = entry;
       counts.checked++;
       if (state === 'pending') counts[setAside ? 'parked' : 'pending']++;
-      if (item?.refusal && ++counts.unstorable <= examples)
-        findings.push({ kind: 'unstorable', stagingId, ...item.refusal });
+      if (item?.rejection && ++counts.unstorable <= examples)
+        findings.push({ kind: 'unstorable', stagingId, ...item.rejection });
       if (isMislinked(entry) && ++counts.mislinked <= examples) {
         findings.push({ kind: 'mislinked', stagingId, stored: item!.link!, expected: item!.id! });
       }

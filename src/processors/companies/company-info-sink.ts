@@ -41,7 +41,7 @@ export const companyInfoSink: Sink<Row> = {
         values: fit(table, item.value, PROFILE_KEY, item),
         company: fit(companies, { company_crawler_name: item.value.company_name }, NAME, item),
       }))
-      .filter(({ item }) => !item.refusal);
+      .filter(({ item }) => !item.rejection);
 
     // A company's columns follow from all of its profiles, so the sources may come in any order.
     const names = [...new Set(searches.map(({ values }) => values.company_name as string))].sort();

@@ -29,7 +29,7 @@ export const jobDetailsSink: Sink<Details | null> = {
           text: fit(descriptions, description, ['url'], item),
         };
       })
-      .filter(({ item }) => !item.refusal);
+      .filter(({ item }) => !item.rejection);
 
     const landings = await upsert(target, { ...jobsUpsert(target, jobs), merge: keepKnown }, details);
     const changed = new Set(details.filter(({ item }) => item.outcome === 'changed').map(({ item }) => item));

@@ -10,7 +10,7 @@ export const listingStatusSink: Sink<Row> = {
     const table = await target.table('listing_status');
     const writes = items
       .map((item) => ({ item, values: fit(table, item.value, ['url'], item) }))
-      .filter(({ item }) => !item.refusal);
+      .filter(({ item }) => !item.rejection);
     await upsert(target, { table, key: ['url'], own: true }, writes);
   },
 };

@@ -79,7 +79,7 @@ export const jobsSink: Sink<Listing> = {
         values: fit(jobs, item.value.job, ['url'], item),
         company: fit(companies, { company_crawler_name: item.value.company }, name, item),
       }))
-      .filter(({ item }) => !item.refusal);
+      .filter(({ item }) => !item.rejection);
 
     const places = await locate(
       target,
