@@ -1,5 +1,6 @@
 import { decoded, type RawRow } from '../mysql/raw-text.js';
 import { compareIds, idOf, type Id, type Value } from '../mysql/rows.js';
+import { recordIdReset, recordPossibleIdReset } from '../engine/id-resets.js';
 import { OUTBOX_TABLE } from '../engine/outbox.js';
 import { TALLIES_TABLE } from '../engine/tallies.js';
 import type { ChangeEvent } from '../events/events.js';
@@ -25,6 +26,9 @@ const BRINGS_ROWS =
   /^(RENAME\s|ALTER\s.*\s(RENAME\s+(?!COLUMN\s|INDEX\s|KEY\s)|EXCHANGE\s+PARTITION\s|IMPORT\s+TABLESPACE)|CREATE\s+TABLE\s.*\bSELECT\s)/is;
 const EMPTIES = /^(TRUNCATE|DROP\s+TABLE)\s/i;
 
+/** Statements after which a table's ids may or may not start again. */
+const MAY_RESET_IDS = /^ALTER\s.*\s(AUTO_INCREMENT\s*=?\s*\d|TRUNCATE\s+PARTITION\s)/is;
+
 const isId = (value: Value | undefined): value is Id =>
   Number.isSafeInteger(value) || (typeof value === 'string' && /^\d+$/.test(value));
 
@@ -34,6 +38,8 @@ export class Capture {
   #unreadAfter?: HighestIds;
   /** The rest of this transaction is Landfall's own marks. */
   #marking = false;
+  /** The id resets that are being recorded. */
+  #recording: Promise<unknown> = Promise.resolve();
   readonly #warnedAt = new Map<string, number>();
 
   constructor(
@@ -70,17 +76,24 @@ export class Capture {
     publish(this.term.publisher, table, event);
   }
 
-  statement(sql: string, database: string): void {
+  /** Gives a promise if the rows after the statement must wait, because their order depends on it. */
+  statement(sql: string, database: string, commitMicros: number): Promise<unknown> | undefined {
     const named = this.term.watched.namedIn(sql, database);
     // A snapshot must not read a changed table by its old columns.
     if (named.length > 0) this.term.db.catalog.forget();
     const bringsRows = BRINGS_ROWS.test(sql);
-    if (!bringsRows && !EMPTIES.test(sql)) return;
-    for (const { topic } of named) {
+    const empties = EMPTIES.test(sql);
+    for (const { topic } of bringsRows || empties ? named : []) {
       this.#highestIds[topic] = null;
       if (bringsRows) this.#unreadAfter ??= { ...this.#highestIds };
       if (this.#unreadAfter) this.#unreadAfter[topic] = null;
     }
+    if (named.length === 0 || !(bringsRows || empties || MAY_RESET_IDS.test(sql))) return undefined;
+    const { db } = this.term;
+    return (this.#recording = this.#recording.then(async () => {
+      for (const table of named)
+        await (empties ? recordIdReset(db, table, commitMicros) : recordPossibleIdReset(db, table));
+    }));
   }
 
   unreadable(reason: string): void {
@@ -103,6 +116,7 @@ export class Capture {
 
   /** Asks for the rows that went by unread, and gives the highest ids that are then accounted for. */
   async settle({ highestIds, unreadAfter }: PendingBackfill): Promise<HighestIds> {
+    await this.#recording;
     if (!unreadAfter) return highestIds;
     const { db, leader, prefix } = this.term;
     // The binlog can show a transaction before SELECT does. Once a later commit is through, so is that one.

@@ -47,7 +47,16 @@ export async function follow(term: Term, start: Checkpoint, signal: AbortSignal)
   const capture = new Capture(term, snapshots, outbox, start.highestIds);
   const transactions = new Transactions(start, start.readAt, {
     wants: (database, table) => capture.wants(database, table),
-    statement: (sql, database) => capture.statement(sql, database),
+    statement(sql, database, commitMicros) {
+      const recorded = capture.statement(sql, database, commitMicros);
+      if (!recorded) return;
+      stream.pause();
+      // A failure leaves the stream paused, and ends the term at the next checkpoint.
+      recorded.then(
+        () => stream.resume(),
+        () => undefined,
+      );
+    },
     unreadable: (reason) => capture.unreadable(reason),
     change(event) {
       capture.change(event);

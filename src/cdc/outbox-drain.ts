@@ -14,11 +14,11 @@ export class OutboxDrain {
   constructor(private readonly term: Term) {}
 
   publish(id: Id, content: string): void {
-    const { database, table, rows } = readOutboxEntry(content);
+    const { database, table, rows, readAt } = readOutboxEntry(content);
     const watched = this.term.watched.find(database, table);
     // An instance that knows the pipeline will publish it.
     if (!watched) return;
-    for (const row of rows) publishCopy(this.term.publisher, watched, row);
+    for (const row of rows) publishCopy(this.term.publisher, watched, { row, readAt });
     this.#published.add(id);
   }
 

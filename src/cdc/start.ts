@@ -1,3 +1,4 @@
+import { recordPossibleIdReset } from '../engine/id-resets.js';
 import { addProblems, md5 } from '../problems/store.js';
 import { loadCheckpoint, saveCheckpoint, type Checkpoint } from './checkpoint.js';
 import { findGap, onThisServer, readServerLogs } from './resume.js';
@@ -36,6 +37,7 @@ export async function prepareStart(term: Term, refusal?: string): Promise<Checkp
   // The position and the snapshots that it needs are recorded together, or not at all.
   await leader.run('START TRANSACTION');
   if (gap) await reportGap(term, saved, gap);
+  if (resumed?.serverUuid !== logs.end.serverUuid) await recordPossibleIdReset(leader);
   // Listed again, since the binlog will not show what came before the position.
   for (const table of await watched.list(db)) {
     const { topic } = table;

@@ -89,9 +89,8 @@ export function publish(publisher: Publisher, table: WatchedTable, event: Change
 export function publishCopy(
   publisher: Publisher,
   table: WatchedTable,
-  row: Row,
-  oversizeBytes?: number,
+  copy: Pick<ChangeEvent, 'row' | 'readAt' | 'oversizeBytes'>,
 ): void {
   const source = { database: table.database, table: table.table, file: null, position: null, gtid: null };
-  publish(publisher, table, { op: 'snapshot', source, committedAt: null, row, oversizeBytes });
+  publish(publisher, table, { op: 'snapshot', source, committedAt: null, ...copy });
 }

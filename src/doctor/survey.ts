@@ -3,7 +3,7 @@ import { ER, hasErrno } from '../mysql/errors.js';
 import { readIndexes, type Index } from '../mysql/indexes.js';
 import type { Session } from '../mysql/session.js';
 import type { Pipeline } from '../engine/pipeline.js';
-import { selectStaging } from '../engine/staging.js';
+import { selectStaging } from '../mysql/select-rows.js';
 import { rehearse, type Use } from './rehearsal.js';
 import { shippedTable, type Shipped } from './shipped.js';
 

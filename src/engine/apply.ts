@@ -9,7 +9,9 @@ import { copyEntry, itemOf, resolve } from './entries.js';
 import { addToOutbox } from './outbox.js';
 import type { Change, Item, Pipeline, Problem, Target } from './pipeline.js';
 import { BatchProblems } from '../problems/store.js';
-import { markDone, TooManyBytes } from './staging.js';
+import { markDone } from './staging.js';
+import { TooManyBytes } from '../mysql/select-rows.js';
+import { serverTime } from '../mysql/clock.js';
 import { addToTallies } from './tallies.js';
 import { laterDuplicates } from './duplicates.js';
 
@@ -85,7 +87,7 @@ async function bookkeep(
   if (mode.path !== 'stream' && mode.path !== 'replay') {
     const { column, done } = pipeline.mark;
     const rows = synced.map(({ row, item }) => ({ ...row, [column]: done === 'id' ? item!.id! : done }));
-    await addToOutbox(tx, pipeline, rows);
+    await addToOutbox(tx, pipeline, rows, await serverTime(tx));
   }
   return counts;
 }

@@ -13,6 +13,8 @@ export interface Origin {
 export interface Candidate {
   id: Id;
   copy?: Row;
+  /** When staging held the copy, in microseconds by MySQL's clock. */
+  seenAt?: number;
   op?: Operation;
   /** The row as it was before an update. */
   before?: Row;

@@ -6,7 +6,8 @@ import type { Entry } from './batch.js';
 import { identityOf } from './entries.js';
 import { MAX_BATCH_ROWS } from './limits.js';
 import type { Pipeline } from './pipeline.js';
-import { pendingCondition, selectStaging } from './staging.js';
+import { pendingCondition } from './staging.js';
+import { selectStaging } from '../mysql/select-rows.js';
 
 /** Conditions that find every twin by index, among some other rows. */
 function searches({ identity, mark, complete }: Pipeline, entries: Entry[]): string[] {

@@ -8,6 +8,8 @@ export interface OutboxEntry {
   database: string;
   table: string;
   rows: Row[];
+  /** When staging held these rows, in microseconds. Absent in the entries of release 1. */
+  readAt?: number;
 }
 
 /** Keeps rows that were synced without an event until the reader has published them. */
@@ -15,11 +17,12 @@ export async function addToOutbox(
   session: Session,
   { database, table }: Pipeline,
   rows: Row[],
+  readAt: number,
 ): Promise<void> {
   if (rows.length === 0) return;
   // Before the reader's first start there is no need: it begins with a snapshot.
   await session.run(`INSERT INTO ${OUTBOX_TABLE} (content) SELECT ? FROM landfall_checkpoint LIMIT 1`, [
-    pack({ database, table, rows } satisfies OutboxEntry),
+    pack({ database, table, rows, readAt } satisfies OutboxEntry),
   ]);
 }
 

@@ -1,4 +1,5 @@
 import { quoted } from '../common/text.js';
+import { anyCase } from '../mysql/any-case.js';
 import { RawText, type RawRow, type RawValue } from '../mysql/raw-text.js';
 import { idOf, type Row } from '../mysql/rows.js';
 import type { Candidate, Operation, Origin } from '../engine/batch.js';
@@ -18,6 +19,8 @@ export interface ChangeEvent<R extends RawRow = Row> {
   source: Source;
   /** Microseconds since 1970. Null in a snapshot. */
   committedAt: number | null;
+  /** Of a snapshot event: when the row was read, in microseconds. It travels in a header of the record. */
+  readAt?: number;
   row: R;
   before?: Row;
   oversizeBytes?: number;
@@ -117,10 +120,16 @@ export function isEvent<T extends object>(decoded: T | Problem): decoded is T {
 }
 
 /** What a record gives a pipeline to apply. */
-export function candidateOf(bytes: Buffer | null, origin: Origin, table: string): Candidate | Problem {
+export function candidateOf(
+  bytes: Buffer | null,
+  origin: Origin,
+  table: string,
+  times: { timestamp: number; readAt?: number } = { timestamp: 0 },
+): Candidate | Problem {
   const event = decodeEvent(bytes);
   if (!isEvent(event)) return event;
-  const { op, source, row, before, oversizeBytes, committedAt } = event;
+  const { op, source, oversizeBytes, committedAt } = event;
+  const [row, before] = [anyCase(event.row), event.before && anyCase(event.before)];
   if (source.table !== table) {
     const message = `The event is of ${quoted(source.table)}, not of ${table}. Find out what else writes to this topic.`;
     return { field: 'record', cause: 'other-table', message };
@@ -133,5 +142,7 @@ export function candidateOf(bytes: Buffer | null, origin: Origin, table: string)
     };
   }
   const committedMs = committedAt === null ? undefined : committedAt / 1000;
-  return { id: idOf(row.id), copy: row, op, before, oversizeBytes, origin, committedAt: committedMs };
+  // The snapshot events of release 1 have only the time at which they were published.
+  const seenAt = committedAt ?? times.readAt ?? times.timestamp * 1000;
+  return { id: idOf(row.id), copy: row, seenAt, op, before, oversizeBytes, origin, committedAt: committedMs };
 }

@@ -1,5 +1,6 @@
 import type { Cluster } from 'kafkajs';
 import type { KafkaClient } from './client.js';
+import { READ_AT_HEADER } from './record-batch.js';
 
 export interface TopicRecord {
   partition: number;
@@ -7,6 +8,8 @@ export interface TopicRecord {
   /** When it was published, in milliseconds since 1970. */
   timestamp: number;
   value: Buffer | null;
+  /** Of a snapshot event: when the row was read, in microseconds. */
+  readAt?: number;
 }
 
 export interface Fetched {
@@ -20,7 +23,13 @@ interface FetchResponse {
     partitions: {
       partition: number;
       highWatermark: string;
-      messages: { offset: string; timestamp: string; value: Buffer | null; isControlRecord?: boolean }[];
+      messages: {
+        offset: string;
+        timestamp: string;
+        value: Buffer | null;
+        headers?: Record<string, Buffer | undefined>;
+        isControlRecord?: boolean;
+      }[];
     }[];
   }[];
 }
@@ -83,12 +92,13 @@ export class Fetcher {
       (one) => one.responses[0]?.partitions ?? [],
     )) {
       let next = positions.get(partition)!;
-      for (const { timestamp, value, isControlRecord, ...message } of messages) {
+      for (const { timestamp, value, headers, isControlRecord, ...message } of messages) {
         const offset = Number(message.offset);
         if (offset < next) continue;
         next = offset + 1;
+        const readAt = Number(headers?.[READ_AT_HEADER]?.toString()) || undefined;
         if (!isControlRecord)
-          fetched.records.push({ partition, offset, timestamp: Number(timestamp), value });
+          fetched.records.push({ partition, offset, timestamp: Number(timestamp), value, readAt });
       }
       positions.set(partition, next);
       fetched.behind ||= next < Number(highWatermark);

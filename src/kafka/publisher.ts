@@ -60,7 +60,7 @@ export class Publisher {
   }
 
   add(destination: Destination, key: string | null, event: ChangeEvent<RawRow>): void {
-    const queued = { destination, key, value: encodeEvent(event, destination.schema) };
+    const queued = { destination, key, value: encodeEvent(event, destination.schema), readAt: event.readAt };
     this.#queuedBytes += sizeOf(queued);
     if (this.#queue.push(queued) === 1) this.#added.ring();
   }
@@ -121,7 +121,7 @@ export class Publisher {
       if (count > 0 && bytes + size > Math.min(SEND_BYTES, limit)) break;
       if (!byTopic.has(topic)) byTopic.set(topic, { state, messages: [] });
       const value = size > limit ? stubOf(queued) : queued.value;
-      byTopic.get(topic)!.messages.push({ key: queued.key, value });
+      byTopic.get(topic)!.messages.push({ key: queued.key, value, readAt: queued.readAt });
       [count, bytes] = [count + 1, bytes + size];
     }
     await this.#sender.send(new Map([...byTopic].map(([topic, { messages }]) => [topic, messages])));

@@ -3,6 +3,18 @@
 export interface OutgoingRecord {
   key: Buffer | null;
   value: Buffer;
+  /** When a snapshot read the row. A header carries it, so that the event schemas stay as they were released. */
+  readAt?: number;
+}
+
+export const READ_AT_HEADER = 'landfall.read_at';
+const NO_HEADERS = Buffer.of(0);
+
+/** A record's list of headers. Counts and lengths are varints, which for small numbers is twice the number. */
+function encodeHeaders(readAt: number | undefined): Buffer {
+  if (readAt === undefined) return NO_HEADERS;
+  const sized = (text: string): string => String.fromCharCode(2 * text.length) + text;
+  return Buffer.from(`\x02${sized(READ_AT_HEADER)}${sized(String(readAt))}`, 'latin1');
 }
 
 /** Eight tables, so that the checksum takes eight bytes a step. */
@@ -38,7 +50,7 @@ function writeVarint(buffer: Buffer, value: number, start: number): number {
 
 const HEADER_BYTES = 61;
 /** The most that a record takes besides its key and value. */
-export const RECORD_OVERHEAD = 23;
+export const RECORD_OVERHEAD = 58;
 
 export function maxBatchBytes(records: OutgoingRecord[]): number {
   return records.reduce(
@@ -56,17 +68,19 @@ export function writeBatch(
 ): number {
   let at = start + HEADER_BYTES;
   for (let index = 0; index < records.length; index++) {
-    const { key, value } = records[index]!;
+    const { key, value, readAt } = records[index]!;
+    const headers = encodeHeaders(readAt);
     const keyLength = key ? key.length : -1;
     const lengths = varintBytes(index) + varintBytes(keyLength) + varintBytes(value.length);
-    // The three other bytes are zeros: the attributes, the time's delta and the count of headers.
-    at = writeVarint(buffer, 3 + lengths + (key?.length ?? 0) + value.length, at);
+    // The two other bytes are zeros: the attributes and the time's delta.
+    at = writeVarint(buffer, 2 + lengths + (key?.length ?? 0) + value.length + headers.length, at);
     at = writeVarint(buffer, index, buffer.writeUInt16BE(0, at));
     at = writeVarint(buffer, keyLength, at);
     if (key) buffer.set(key, at);
     at = writeVarint(buffer, value.length, at + (key?.length ?? 0));
     buffer.set(value, at);
-    at = buffer.writeUInt8(0, at + value.length);
+    buffer.set(headers, at + value.length);
+    at += value.length + headers.length;
   }
   const batch = buffer.subarray(start, at).fill(0, 0, HEADER_BYTES);
   batch.writeInt32BE(batch.length - 12, 8);

@@ -6,6 +6,7 @@ import { maxBatchBytes, writeBatch, type OutgoingRecord } from './record-batch.j
 export interface Outgoing {
   key: string | null;
   value: Buffer;
+  readAt?: number;
 }
 
 interface Protocol {
@@ -68,14 +69,14 @@ export class Sender {
     const batches: Batches = new Map();
     // Neighbours mostly share their key.
     let last: { text: string | null; key: Buffer | null; batch: OutgoingRecord[] } | undefined;
-    for (const { key: text, value } of records) {
+    for (const { key: text, value, readAt } of records) {
       if (last?.text !== text) {
         const key = text === null ? null : Buffer.from(text);
         const partition = this.#partitionOf({ topic, partitionMetadata, message: { key, value } });
         if (!batches.has(partition)) batches.set(partition, []);
         last = { text, key, batch: batches.get(partition)! };
       }
-      last.batch.push({ key: last.key, value });
+      last.batch.push({ key: last.key, value, readAt });
     }
     return batches;
   }

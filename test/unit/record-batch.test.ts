@@ -13,17 +13,22 @@ it('gives the standard check value of CRC-32C', () => {
 
 it("writes the bytes that kafkajs's encoder does", async () => {
   const bytes = fc.constantFrom(0, 1, 63, 64, 8191, 8192).map((length) => Buffer.alloc(length, `${length}`));
-  const batches = fc.array(fc.record({ key: fc.option(bytes), value: bytes }), {
-    minLength: 1,
-    maxLength: 70,
-    size: 'max',
-  });
+  const batches = fc.array(
+    fc.record({ key: fc.option(bytes), value: bytes, readAt: fc.constantFrom(undefined, 1788170400123456) }),
+    {
+      minLength: 1,
+      maxLength: 70,
+      size: 'max',
+    },
+  );
   const property = fc.asyncProperty(batches, async (records) => {
     const time = 1788170400123;
     const buffer = Buffer.alloc(3 + maxBatchBytes(records), 0xaa);
     const end = writeBatch(buffer, 3, records, time);
     const expected = await RecordBatch({
-      records: records.map((record, offsetDelta) => Record({ ...record, offsetDelta })),
+      records: records.map(({ readAt, ...record }, offsetDelta) =>
+        Record({ ...record, offsetDelta, headers: readAt ? { 'landfall.read_at': `${readAt}` } : {} }),
+      ),
       lastOffsetDelta: records.length - 1,
       firstTimestamp: time,
       maxTimestamp: time,

@@ -11,7 +11,7 @@ export interface ChangeListener {
   /** Comes before the commit is read, so that a large transaction is never held in memory. */
   change(event: ChangeEvent<RawRow>): void;
   /** DDL, without its leading comments. */
-  statement(sql: string, database: string): void;
+  statement(sql: string, database: string, commitMicros: number): void;
   /** Rows may have changed unseen. */
   unreadable(reason: string): void;
   /** The position has moved past a transaction. */
@@ -132,7 +132,7 @@ export class Transactions implements StreamListener {
     else if (sql === 'COMMIT' || sql === 'ROLLBACK') this.#commit(event, commitMicros);
     else if (this.#state === 'standalone') {
       if (sql.startsWith('XA COMMIT')) this.unreadable('an XA transaction');
-      else this.listener.statement(sql, event.schema);
+      else this.listener.statement(sql, event.schema, commitMicros);
       this.#commit(event, commitMicros);
     } else if (this.#state === 'open' && !/^(SAVEPOINT|CREATE TABLE)/.test(sql)) this.unreadable(AS_TEXT);
   }

@@ -4,7 +4,9 @@ import type { Database } from '../../mysql/database.js';
 import { ER, hasErrno, MysqlError } from '../../mysql/errors.js';
 import { idOf, type Id, type Value } from '../../mysql/rows.js';
 import { idList } from '../../mysql/sql.js';
-import { selectStaging, TooManyBytes, type StagingRow } from '../../engine/staging.js';
+import { selectStaging, TooManyBytes, type StagingRow } from '../../mysql/select-rows.js';
+import { serverTime } from '../../mysql/clock.js';
+import { touchCheckpoint } from '../checkpoint.js';
 import { groupOf } from '../../kafka/settings.js';
 import { listSnapshots, saveProgress, type SnapshotRequest } from './requests.js';
 import type { Term } from '../term.js';
@@ -96,11 +98,14 @@ export class Snapshots {
     request.lastId ??= table ? await highestId(this.term.db, table) : null;
     if (!watched || !table || request.lastId === null) return saveProgress(this.term.leader, request, true);
 
+    // A commit has its time before SELECT shows it. Once a later commit is through, so are all before `readAt`.
+    const readAt = await serverTime(this.term.leader);
+    await touchCheckpoint(this.term.leader, this.term.prefix);
     const touched = new Set<Id>();
     [this.#touched, this.#liveRows] = [{ table: watched, ids: touched }, false];
     const rows = await this.#read(table, request, CHUNK_ROWS).finally(() => (this.#touched = undefined));
     for (const { id, row, oversizeBytes } of rows) {
-      if (!touched.has(id)) publishCopy(this.term.publisher, watched, row, oversizeBytes);
+      if (!touched.has(id)) publishCopy(this.term.publisher, watched, { row, readAt, oversizeBytes });
     }
     if (!(await this.term.publisher.flushed(signal))) return;
 
