@@ -4,7 +4,8 @@ import { RawText, type RawRow, type RawValue } from '../mysql/raw-text.js';
 import { idOf, type Row } from '../mysql/rows.js';
 import type { Candidate, Operation, Origin } from '../engine/batch.js';
 import type { Problem } from '../engine/pipeline.js';
-import { HEADER_BYTES, schemaOf, writerSchema } from './schemas.js';
+import { confluentIdOf, fingerprintOf, PREFIX_BYTES } from './framing.js';
+import { schemaOf, writerSchema } from './schemas.js';
 import type { TableName } from '../mysql/catalog.js';
 
 export interface Source extends TableName {
@@ -71,12 +72,12 @@ export function encodeEvent(event: ChangeEvent<RawRow>, schemaName?: string): Bu
       : null,
     oversize_bytes: event.oversizeBytes ?? null,
   };
-  let end = type.encode(wire, slab, used + HEADER_BYTES);
+  let end = type.encode(wire, slab, used + PREFIX_BYTES);
   if (end < 0) {
     // avsc gives the number of bytes that were missing.
     slab = Buffer.allocUnsafe(Math.max(SLAB_BYTES, slab.length - used - end));
     used = 0;
-    end = type.encode(wire, slab, HEADER_BYTES);
+    end = type.encode(wire, slab, PREFIX_BYTES);
   }
   slab.set(header, used);
   return slab.subarray(used, (used = end));
@@ -85,7 +86,12 @@ export function encodeEvent(event: ChangeEvent<RawRow>, schemaName?: string): Bu
 /** The event in a record, or the reason why there is none. */
 export function decodeEvent(bytes: Buffer | null): ChangeEvent | Problem {
   const garbage = { field: 'record', cause: 'not-an-event' };
-  if (!bytes || bytes.length < HEADER_BYTES || bytes[0] !== 0xc3 || bytes[1] !== 0x01) {
+  if (confluentIdOf(bytes) !== undefined) {
+    const message =
+      "The record begins as Confluent's framing does, but has no landfall.schema header. Find out what else writes to this topic, or copies it without headers.";
+    return { ...garbage, message };
+  }
+  if (!bytes || bytes.length < PREFIX_BYTES || bytes[0] !== 0xc3 || bytes[1] !== 0x01) {
     return {
       ...garbage,
       message: 'The record is no Landfall event. Find out what else writes to this topic.',
@@ -93,12 +99,11 @@ export function decodeEvent(bytes: Buffer | null): ChangeEvent | Problem {
   }
   const schema = schemaOf(bytes);
   if (!schema) {
-    const print = bytes.toString('hex', 2, HEADER_BYTES);
-    const message = `The record's schema (fingerprint ${print}) is unknown. If a newer Landfall wrote it, upgrade this one and run \`landfall replay\`.`;
+    const message = `The record's schema (fingerprint ${fingerprintOf(bytes)}) is unknown. If a newer Landfall wrote it, upgrade this one and run \`landfall replay\`.`;
     return { field: 'record', cause: 'unknown-schema', message };
   }
   try {
-    const wire = schema.type.fromBuffer(bytes.subarray(HEADER_BYTES)) as Wire<Row>;
+    const wire = schema.type.fromBuffer(bytes.subarray(PREFIX_BYTES)) as Wire<Row>;
     return {
       op: wire.op,
       source: wire.source,
@@ -124,8 +129,12 @@ export function candidateOf(
   bytes: Buffer | null,
   origin: Origin,
   table: string,
-  times: { timestamp: number; readAt?: number } = { timestamp: 0 },
+  record: { timestamp: number; readAt?: number; unreadable?: string } = { timestamp: 0 },
 ): Candidate | Problem {
+  if (record.unreadable) {
+    const message = `${record.unreadable} If it held events, \`landfall snapshot\` publishes staging again.`;
+    return { field: 'record', cause: 'unreadable-batch', message };
+  }
   const event = decodeEvent(bytes);
   if (!isEvent(event)) return event;
   const { op, source, oversizeBytes, committedAt } = event;
@@ -143,6 +152,6 @@ export function candidateOf(
   }
   const committedMs = committedAt === null ? undefined : committedAt / 1000;
   // The snapshot events of release 1 have only the time at which they were published.
-  const seenAt = committedAt ?? times.readAt ?? times.timestamp * 1000;
+  const seenAt = committedAt ?? record.readAt ?? record.timestamp * 1000;
   return { id: idOf(row.id), copy: row, seenAt, op, before, oversizeBytes, origin, committedAt: committedMs };
 }

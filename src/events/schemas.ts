@@ -1,21 +1,23 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import avro, { type Schema, type Type } from 'avsc';
 import { packageFile } from '../common/package-file.js';
 import { RawText, type RawValue } from '../mysql/raw-text.js';
 import { idOf, type Id } from '../mysql/rows.js';
 import { fingerprint } from './fingerprint.js';
-import './internals/raw-text-writer.js';
+import { PREFIX_BYTES, SINGLE_OBJECT_MARKER } from './framing.js';
+import { eventType } from './internals/avro-types.js';
 
 export interface EventSchema {
+  /** Such as `ScrapeCache.v1.avsc`. */
+  file: string;
+  /** The file's JSON, as a registry is given it. */
+  text: string;
   type: Type;
   /** The single-object marker and the fingerprint. */
   header: Buffer;
   /** The columns that have a field, and whether a value fits it. Empty in the generic schema. */
   fields: Map<string, (value: RawValue) => boolean>;
 }
-
-export const HEADER_BYTES = 10;
 
 function isLong(value: unknown): boolean {
   if (typeof value !== 'string') return Number.isSafeInteger(value);
@@ -36,17 +38,6 @@ const exactLong = avro.types.LongType.__with({
   compare: (a: Id, b: Id) => Math.sign(Number(BigInt(a) - BigInt(b))),
 });
 
-// avsc reads on past a record's end for as many map entries as a damaged count claims, which can take days.
-const { prototype: tap } = (
-  createRequire(import.meta.url)('avsc/lib/utils.js') as { Tap: { prototype: { readString: () => unknown } } }
-).Tap;
-const { readString } = tap;
-tap.readString = function (this: { isValid(): boolean }) {
-  const text = readString.call(this);
-  if (!this.isValid()) throw new Error('truncated buffer');
-  return text;
-};
-
 const FITS: Record<string, (value: RawValue) => boolean> = {
   string: (value) => typeof value === 'string' || value instanceof RawText,
   double: (value) => typeof value === 'number',
@@ -58,17 +49,23 @@ interface Definition {
   fields: { name: string; type: { fields: { name: string; type: ['null', string | Type] }[] } }[];
 }
 
+/** The marker and the fingerprint of any Avro schema, given as JSON. */
+export function singleObjectPrefix(text: string): Buffer {
+  const canonical = JSON.stringify(avro.Type.forSchema(JSON.parse(text) as Schema).schema());
+  return Buffer.concat([SINGLE_OBJECT_MARKER, fingerprint(canonical)]);
+}
+
 function load(file: string): EventSchema {
   const definition = JSON.parse(readFileSync(packageFile(`schemas/${file}`), 'utf8')) as Definition & Schema;
-  const canonical = JSON.stringify(avro.Type.forSchema(definition).schema());
+  const text = JSON.stringify(definition);
   const fields: EventSchema['fields'] = new Map();
   for (const { name, type } of definition.fields.find((field) => field.name === 'row')?.type.fields ?? []) {
     fields.set(name, FITS[type[1] as string]!);
     // Times and positions stay far below 2^53, and plain longs are faster.
     if (type[1] === 'long') type[1] = exactLong;
   }
-  const header = Buffer.concat([Buffer.of(0xc3, 0x01), fingerprint(canonical)]);
-  return { type: avro.Type.forSchema(definition), header, fields };
+  const header = singleObjectPrefix(text);
+  return { file, text, type: eventType(definition), header, fields };
 }
 
 /** Files are named `Name.v1.avsc`. Every version is read, and the highest is written. */
@@ -77,11 +74,13 @@ const files = readdirSync(packageFile('schemas'))
   .sort(new Intl.Collator('en', { numeric: true }).compare);
 const schemas = files.map(load);
 const newest = new Map(files.map((file, index) => [file.split('.')[0]!, schemas[index]!]));
+const byFingerprint = new Map(schemas.map((schema) => [schema.header.readBigUInt64LE(2), schema]));
 
 export function writerSchema(name = 'Change'): EventSchema {
   return newest.get(name)!;
 }
 
+/** The schema of a single object. */
 export function schemaOf(bytes: Buffer): EventSchema | undefined {
-  return schemas.find(({ header }) => header.every((byte, index) => bytes[index] === byte));
+  return bytes.length < PREFIX_BYTES ? undefined : byFingerprint.get(bytes.readBigUInt64LE(2));
 }
