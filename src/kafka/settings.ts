@@ -1,5 +1,7 @@
 import { createHash } from 'node:crypto';
+import type { RegistrySettings } from '../events/registry-api.js';
 import type { TableName } from '../mysql/catalog.js';
+import type { Compression } from './compression.js';
 
 export interface KafkaSettings {
   brokers: string[];
@@ -7,6 +9,10 @@ export interface KafkaSettings {
   prefix: string;
   /** Of new topics. */
   partitions: number;
+  /** Of the batches that Landfall writes. */
+  compression?: Compression;
+  /** If set, events are published in Confluent's framing. */
+  registry?: RegistrySettings;
   tls?: { ca?: string; cert?: string; key?: string };
   sasl?: { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string };
 }

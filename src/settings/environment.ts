@@ -1,7 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { parseEnv } from 'node:util';
 import { z } from 'zod';
-import { commaList, duration, fileText, flag, mysqlUrl, oneOf, wholeNumber } from './fields.js';
+import { COMPRESSIONS } from '../kafka/compression.js';
+import { commaList, duration, fileText, flag, mysqlUrl, oneOf, registryUrls, wholeNumber } from './fields.js';
 
 export type Environment = Record<string, string | undefined>;
 
@@ -41,6 +42,13 @@ export const variables = z.object({
   LANDFALL_KAFKA_SASL_USERNAME: z.string().optional(),
   LANDFALL_KAFKA_SASL_PASSWORD: z.string().optional(),
   LANDFALL_KAFKA_PARTITIONS: wholeNumber(1, 1000).default(6),
+  LANDFALL_KAFKA_COMPRESSION: oneOf(COMPRESSIONS).default('none'),
+  LANDFALL_SCHEMA_REGISTRY_URL: registryUrls.optional(),
+  LANDFALL_SCHEMA_REGISTRY_USERNAME: z.string().optional(),
+  LANDFALL_SCHEMA_REGISTRY_PASSWORD: z.string().optional(),
+  LANDFALL_SCHEMA_REGISTRY_TLS_CA: fileText.optional(),
+  LANDFALL_SCHEMA_REGISTRY_TLS_CERT: fileText.optional(),
+  LANDFALL_SCHEMA_REGISTRY_TLS_KEY: fileText.optional(),
   LANDFALL_JOBS_DATABASE: z.string().max(64).optional(),
   LANDFALL_RANKINGS_DATABASE: z.string().max(64).optional(),
   LANDFALL_PIPELINES: commaList.optional(),
@@ -60,5 +68,7 @@ export const variables = z.object({
 export const GROUPS = [
   ['LANDFALL_MYSQL_TLS_CERT', 'LANDFALL_MYSQL_TLS_KEY'],
   ['LANDFALL_KAFKA_TLS_CERT', 'LANDFALL_KAFKA_TLS_KEY'],
+  ['LANDFALL_SCHEMA_REGISTRY_USERNAME', 'LANDFALL_SCHEMA_REGISTRY_PASSWORD'],
+  ['LANDFALL_SCHEMA_REGISTRY_TLS_CERT', 'LANDFALL_SCHEMA_REGISTRY_TLS_KEY'],
   ['LANDFALL_KAFKA_SASL_MECHANISM', 'LANDFALL_KAFKA_SASL_USERNAME', 'LANDFALL_KAFKA_SASL_PASSWORD'],
 ];

@@ -70,3 +70,24 @@ export const mysqlUrl = z.string(`is required: ${URL_FORM}`).transform((text, co
     return z.NEVER;
   }
 });
+
+/** The addresses of one registry, with any login taken out so that they can be shown. */
+export const registryUrls = z.string().transform((text, context) => {
+  try {
+    const urls = text.split(/\s*,\s*(?=https?:)/i).map((one) => new URL(one));
+    // An `@` in the path is the end of a password that holds a slash.
+    const isSound = (url: URL): boolean =>
+      /^https?:$/.test(url.protocol) && !url.search && !url.hash && !/[@,]/.test(url.pathname);
+    if (!urls.every(isSound)) throw new Error();
+    const { username, password } = urls.find((url) => url.username) ?? {};
+    return {
+      urls: urls.map(({ origin, pathname }) => origin + pathname.replace(/\/+$/, '')),
+      login: username && `${decodeURIComponent(username)}:${decodeURIComponent(password!)}`,
+    };
+  } catch {
+    context.addIssue(
+      'must look like https://host:8081. A login can go in LANDFALL_SCHEMA_REGISTRY_USERNAME and LANDFALL_SCHEMA_REGISTRY_PASSWORD',
+    );
+    return z.NEVER;
+  }
+});

@@ -71,6 +71,21 @@ function pipelineMistakes(pipelines: Pipeline[], chosen: string[]): string[] {
   ];
 }
 
+function registryOf(env: z.infer<typeof variables>): KafkaSettings['registry'] {
+  if (!env.LANDFALL_SCHEMA_REGISTRY_URL) return undefined;
+  const { urls, login } = env.LANDFALL_SCHEMA_REGISTRY_URL;
+  const { LANDFALL_SCHEMA_REGISTRY_USERNAME: username, LANDFALL_SCHEMA_REGISTRY_PASSWORD: password } = env;
+  return {
+    urls,
+    login: username ? `${username}:${password}` : login,
+    tls: {
+      ca: env.LANDFALL_SCHEMA_REGISTRY_TLS_CA,
+      cert: env.LANDFALL_SCHEMA_REGISTRY_TLS_CERT,
+      key: env.LANDFALL_SCHEMA_REGISTRY_TLS_KEY,
+    },
+  };
+}
+
 /** Checks everything, and reports all mistakes at once. */
 export function parseSettings(
   environment: Environment,
@@ -132,6 +147,8 @@ export function parseSettings(
       brokers: env.LANDFALL_KAFKA_BROKERS,
       prefix: env.LANDFALL_PREFIX,
       partitions: env.LANDFALL_KAFKA_PARTITIONS,
+      compression: env.LANDFALL_KAFKA_COMPRESSION,
+      registry: registryOf(env),
       tls: tlsOf('KAFKA'),
       sasl: env.LANDFALL_KAFKA_SASL_MECHANISM && {
         mechanism: env.LANDFALL_KAFKA_SASL_MECHANISM,
