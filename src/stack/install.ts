@@ -101,8 +101,12 @@ async function findMaven(): Promise<Source<string | undefined>> {
   return condaPackage('maven', '3', 'Maven (mvn), to fetch Kafka');
 }
 
-export async function findKafka(): Promise<Source<KafkaInstall>> {
-  const entry = `kafka-${createHash('sha256').update(readFileSync(POM)).digest('hex').slice(0, 12)}`;
+/** A Java, and a cached directory that Maven fills with `goal`. */
+export async function findJars(
+  name: string,
+  entry: string,
+  goal: string[],
+): Promise<Source<{ java: string; jars: string }>> {
   const [java, maven] = await Promise.all([findJava(), findMaven()]);
   return {
     missing: [...java.missing, ...(isCached(entry) ? [] : maven.missing)],
@@ -111,12 +115,11 @@ export async function findKafka(): Promise<Source<KafkaInstall>> {
       const jars = await cached(entry, async (dir) => {
         const prefix = await maven.install({ log, signal });
         const mvn = prefix ? join(prefix, 'bin/mvn') : 'mvn';
-        log.info('fetching Kafka from Maven Central (first run only)');
-        const goal = ['dependency:copy-dependencies', '-DincludeScope=runtime', `-DoutputDirectory=${dir}`];
+        log.info(`fetching ${name} from Maven Central (first run only)`);
         // Java ignores HOME, and a service's or a container's user may have no home of its own.
         const repository = `-Dmaven.repo.local=${join(homedir(), '.m2/repository')}`;
-        const options = ['--batch-mode', '--quiet', '--file', POM, repository];
-        await run('Fetching Kafka with Maven', [mvn, ...options, ...goal], {
+        const options = ['--batch-mode', '--quiet', '--file', POM, repository, `-DoutputDirectory=${dir}`];
+        await run(`Fetching ${name} with Maven`, [mvn, ...options, ...goal], {
           env: home ? { ...process.env, JAVA_HOME: home } : process.env,
           signal,
         });
@@ -124,6 +127,14 @@ export async function findKafka(): Promise<Source<KafkaInstall>> {
       return { java: home ? join(home, 'bin/java') : 'java', jars };
     },
   };
+}
+
+/** By default, the version that the POM names. */
+export function findKafka(version?: string): Promise<Source<KafkaInstall>> {
+  const hash = createHash('sha256').update(readFileSync(POM)).digest('hex').slice(0, 12);
+  const goal = ['dependency:copy-dependencies', '-DincludeScope=runtime'];
+  if (version === undefined) return findJars('Kafka', `kafka-${hash}`, goal);
+  return findJars(`Kafka ${version}`, `kafka-${version}-${hash}`, [...goal, `-Dkafka.version=${version}`]);
 }
 
 /** Names everything that is missing at once, before any download starts. */

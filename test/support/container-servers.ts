@@ -4,9 +4,9 @@ import { chosenMysqlVersion, DEFAULT_MYSQL_VERSION } from '../../src/stack/insta
 import { KAFKA_PROPERTIES, QUICK_JVM } from '../../src/stack/kafka.js';
 import { MYSQL_OPTIONS } from '../../src/stack/mysql.js';
 import { run, tail } from '../../src/stack/programs.js';
-import { ADMIN_PASSWORD, type Controls, type Runner } from './server-controls.js';
+import { ADMIN_PASSWORD, KAFKA_VERSION, type Controls, type Runner } from './server-controls.js';
 
-const KAFKA_IMAGE = 'apache/kafka:4.4.0';
+const KAFKA_IMAGE = `apache/kafka:${KAFKA_VERSION ?? '4.4.0'}`;
 const PEER_HOST = 'host.docker.internal';
 const START_TIMEOUT_MS = 180_000;
 

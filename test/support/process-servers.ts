@@ -10,14 +10,14 @@ import { freePort } from '../../src/stack/ports.js';
 import { afterExit, run } from '../../src/stack/programs.js';
 import { isRunning, signalServer, startServer, stopServer } from '../../src/stack/server-process.js';
 import type { ProcessId, ServerSpec } from '../../src/stack/server-process.js';
-import { ADMIN_PASSWORD, type Controls, type Runner } from './server-controls.js';
+import { ADMIN_PASSWORD, KAFKA_VERSION, type Controls, type Runner } from './server-controls.js';
 
-function install<T>(source: Source<T>): Promise<T> {
+export function install<T>(source: Source<T>): Promise<T> {
   requireSources(source);
   return source.install({ log: createLogger('info') });
 }
 
-async function launch(prepare: (dir: string) => Promise<ServerSpec>): Promise<Controls> {
+export async function launch(prepare: (dir: string) => Promise<ServerSpec>): Promise<Controls> {
   const dir = await mkdtemp(join(tmpdir(), 'landfall-test-'));
   // The pause lets the server be killed first.
   const callOff = afterExit(['/bin/sh', '-c', 'sleep 1; rm -rf "$0"', dir]);
@@ -68,12 +68,15 @@ export const processRunner: Runner = {
   },
 
   async kafka(port, properties) {
-    const kafka = await install(await findKafka());
+    const kafka = await install(await findKafka(KAFKA_VERSION));
     const controllerPort = await freePort();
     return launch((dir) => prepareKafka(kafka, { dir, port, controllerPort, properties, jvm: QUICK_JVM }));
   },
 
   async kafkaTool(mainClass, args) {
-    return run(mainClass, kafkaCommand(await install(await findKafka()), QUICK_JVM, mainClass, args));
+    return run(
+      mainClass,
+      kafkaCommand(await install(await findKafka(KAFKA_VERSION)), QUICK_JVM, mainClass, args),
+    );
   },
 };

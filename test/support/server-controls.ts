@@ -1,6 +1,8 @@
 import type { Properties } from '../../src/stack/kafka.js';
 
 export const ADMIN_PASSWORD = 'landfall-test';
+/** Such as `3.9.1`. By default, the local stack's. */
+export const KAFKA_VERSION = process.env.LANDFALL_TEST_KAFKA_VERSION || undefined;
 
 /** Port and data stay the same until `dispose`. Each call resolves once it has taken effect. */
 export interface Controls {
