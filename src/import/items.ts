@@ -1,3 +1,4 @@
+import { dateText } from '../common/dates.js';
 import { quoted } from '../common/text.js';
 import { fieldOf, type Payload } from '../processors/values.js';
 import { looseName } from './names.js';
@@ -5,7 +6,7 @@ import { barePostcode } from './postcodes.js';
 import { named, type Warn } from './problems.js';
 import type { ItemFields } from './target.js';
 import { isEmptyCell, type Spelling } from './values/cell.js';
-import { dateText, readMoment } from './values/dates.js';
+import { readMoment } from './values/dates.js';
 import { damageIn } from './values/damage.js';
 
 type Cells = [name: string, value: unknown][];

@@ -44,8 +44,21 @@ describe('jobs', () => {
     ]);
     expect([await t.count('companies'), await t.count('locations')]).toEqual([2, 2]);
     expect(await problems(t)).toEqual([
+      { kind: 'warning', id: 2, field: 'jobs.location_id', cause: 'guessed-place' },
       { kind: 'warning', id: 3, field: 'jobs.location_id', cause: 'unknown-postcode' },
     ]);
+  });
+
+  it('are placed by name, in the list as it is at that moment', async () => {
+    await using t = await deploy({ kafka: false });
+    await t.insert('locations', [
+      { zipcode: '4999', location: 'Oberösterreich', city: 'Erlhof', municipality: 'Quell' },
+    ]);
+    await sync(t, 'scrape_cache', [listing(1, { locations: 'Quell' }), listing(2, { locations: 'Bach' })]);
+    await t.db.run("UPDATE locations SET municipality = 'Bach'");
+    await sync(t, 'scrape_cache', [listing(3, { locations: 'Quell' }), listing(4, { locations: 'Bach' })]);
+    const jobs = await t.db.rows('SELECT location_id FROM jobs ORDER BY url');
+    expect(jobs.map((job) => job.location_id)).toEqual([1, null, null, 1]);
   });
 
   it('take new values, are never erased by NULL, and are stamped only when they change', async () => {

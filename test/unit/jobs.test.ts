@@ -1,8 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { itemOf } from '../../src/engine/entries.js';
-import { readDate } from '../../src/processors/jobs/dates.js';
-import { jobsPipeline, portalOf, readPostcode } from '../../src/processors/jobs/listings.js';
-import { choosePlace } from '../../src/processors/jobs/locations.js';
+import { jobsPipeline, portalOf } from '../../src/processors/jobs/listings.js';
 
 const URL = 'https://jobs.ams.at/1';
 
@@ -40,6 +38,17 @@ describe('a listing', () => {
     });
   });
 
+  it('names its place in either field', () => {
+    expect(read({ url_location: 'Linz' })).toMatchObject({
+      value: { where: { postcode: null, named: 'Linz' } },
+      warnings: [],
+    });
+    expect(read({ url_location: '4053 Haid', locations: 'Ansfelden' }).value.where).toEqual({
+      postcode: '4053',
+      named: '4053 Haid; Ansfelden',
+    });
+  });
+
   it('has no company if the name is blank', () => {
     expect(read({ company: ' \t' }).value.company).toBeNull();
   });
@@ -71,7 +80,7 @@ describe('a listing', () => {
   });
 
   it('leaves NULL and a warning for what is not understood', () => {
-    const item = read({ inserted_updated: '31.02.2026', url_location: 'Wien', salary: { min: 1 } });
+    const item = read({ inserted_updated: '31.02.2026', url_location: '107', salary: { min: 1 } });
     expect(item.value).toMatchObject({
       job: { publication_date: null, original_salary: null },
       where: { postcode: null },
@@ -122,10 +131,26 @@ it.each([
   ['08.31.2026', null],
   ['2026-13-01', null],
   ['2026-08-31T25:00:00Z', null],
-  ['31.08.26', null],
+  ['31.08.26', '2026-08-31'],
+  ['5 Apr 2026', '2026-04-05'],
+  ['05-Apr-26', '2026-04-05'],
+  ['Online seit 5. Jänner 2026', '2026-01-05'],
+  ['Montag, 2. März 2026 um 10:30 Uhr', '2026-03-02'],
+  ['April 5th, 2026', '2026-04-05'],
+  ['Sun, 05 Apr 2026 22:30:00 GMT', '2026-04-06'],
+  ['Sun Apr 05 2026 23:30:00 GMT+0200 (CEST)', '2026-04-05'],
+  ['2026.04.05', '2026-04-05'],
+  ['20260405', '2026-04-05'],
+  [1775428200000, '2026-04-06'],
+  [1775428200, '2026-04-06'],
+  [46117, '2026-04-05'],
+  ['Auftrag 46117', null],
+  ['5 Apr 10:30', null],
+  ['31 Apr 2026', null],
+  ['26/04/10', null],
   ['gestern', null],
 ])('reads the date in %j as %j', (text, date) => {
-  expect(readDate(text)).toBe(date);
+  expect(read({ inserted_updated: text }).value.job.publication_date).toBe(date);
 });
 
 it.each([
@@ -135,10 +160,11 @@ it.each([
   ['Wien 1070', '1070'],
   ['1070.0', '1070'],
   ['80331', null],
+  ['CH-8010 Zürich', null],
   ['107', null],
   ['48.2082', null],
 ])('reads the postcode in %j as %j', (text, postcode) => {
-  expect(readPostcode(text)).toBe(postcode);
+  expect(read({ url_location: text }).value.where.postcode).toBe(postcode);
 });
 
 it.each([
@@ -148,20 +174,4 @@ it.each([
   ['not a url', null],
 ])('names the portal of %j as %j', (url, portal) => {
   expect(portalOf(url)).toBe(portal);
-});
-
-it.each([
-  [null, 1],
-  ['Linz', 1],
-  ['4540 bad hall, Oberösterreich', 3],
-  ['Hall', 2],
-  ['Hallein', 1],
-  ['Wien,Neubau', 4],
-])('chooses, of the places with one postcode, for %j number %j', (named, id) => {
-  const places = ['Adlwang', 'Hall', 'Bad Hall', 'Wien, Neubau'].map((city, index) => ({
-    id: index + 1,
-    zipcode: '4540',
-    city,
-  }));
-  expect(choosePlace(places, named)?.id).toBe(id);
 });

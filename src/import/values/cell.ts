@@ -1,3 +1,4 @@
+import { dateText } from '../../common/dates.js';
 import { messageOf } from '../../common/errors.js';
 import { quoted } from '../../common/text.js';
 import type { Column } from '../../mysql/catalog.js';
@@ -6,7 +7,7 @@ import { BadRow, type Warn } from '../problems.js';
 import { jsonText, LongNumber, parseJson } from '../read/json-value.js';
 import type { Convention } from './convention.js';
 import { damageIn } from './damage.js';
-import { dateText, instantText, readMoment, type DateOrder } from './dates.js';
+import { instantText, readMoment, type DateOrder } from './dates.js';
 import { plainNumber, readNumber, type DecimalMark } from './numbers.js';
 import type { TimeZone } from './time-zone.js';
 

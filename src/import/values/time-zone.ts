@@ -1,3 +1,5 @@
+import { offsetMs } from '../../common/dates.js';
+
 const DAY_MS = 86_400_000;
 
 /** Turns a clock's reading, given as if it were UTC, into the instant. A time that the clocks skip has none. */
@@ -15,10 +17,4 @@ export function timeZone(name: string): TimeZone {
     // Of an hour that the clocks repeat, this finds the first.
     return [clockMs - before, clockMs - after].find((ms) => ms + offsetAt(ms) === clockMs);
   };
-}
-
-/** `+02:00`, `-0530` or `+9` in milliseconds. Anything else is UTC. */
-export function offsetMs(text: string): number {
-  const [, sign, hours = 0, minutes = 0] = /([+-])(\d\d?)(?::?(\d\d))?(?::\d\d)?$/.exec(text) ?? [];
-  return (sign === '-' ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * 60_000;
 }

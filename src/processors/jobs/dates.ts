@@ -1,3 +1,5 @@
+import { dateText, findDate, momentOfNumber, type Moment, type ReadOrder } from '../../common/dates.js';
+
 const VIENNA = new Intl.DateTimeFormat('en-US', {
   timeZone: 'Europe/Vienna',
   year: 'numeric',
@@ -5,38 +7,24 @@ const VIENNA = new Intl.DateTimeFormat('en-US', {
   day: '2-digit',
 });
 
-const ISO =
-  /(?<!\d)(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d(?::?\d\d)?)?)?/i;
-const DAY_FIRST = /(?<!\d\.?)(\d\d?) ?([./-]) ?(\d\d?) ?\2 ?(\d{4})(?!\d)/;
+/** With two digits for the year, `26/04/10` could also have its year first, so it is not read. */
+const dayFirst: ReadOrder = ([day, month, year]) =>
+  year!.length === 4 ? [Number(year), Number(month), Number(day)] : undefined;
 
-function calendarDate(year: number, month: number, day: number): string | null {
-  const date = new Date(Date.UTC(year, month - 1, day));
-  const real = year >= 1000 && date.getUTCMonth() === month - 1 && date.getUTCDate() === day;
-  return real ? date.toISOString().slice(0, 10) : null;
+/** A time without a zone is taken to be Vienna's already. */
+function dateInVienna(moment: Moment | undefined): string | null {
+  if (!moment) return null;
+  if (moment.offsetMs === undefined) return dateText(moment);
+  const [month, day, year] = VIENNA.format(moment.clockMs - moment.offsetMs).split('/');
+  return year!.length === 4 ? `${year}-${month}-${day}` : null;
 }
 
-function dateInVienna(instant: Date): string | null {
-  if (Number.isNaN(instant.getTime())) return null;
-  const [month, day, year] = VIENNA.format(instant).split('/').map(Number);
-  return calendarDate(year!, month!, day!);
-}
-
-/**
- * The first date in a text, as `YYYY-MM-DD`, or null if there is none or it is impossible. Day first, always.
- * A time with a zone gives the date in Vienna; one without is taken to be Vienna's already.
- */
+/** The first date in a text, as `YYYY-MM-DD` in Vienna, or null if there is none or it is impossible. */
 export function readDate(text: string): string | null {
-  const iso = ISO.exec(text);
-  const dayFirst = DAY_FIRST.exec(text);
-  if (dayFirst && (!iso || dayFirst.index < iso.index)) {
-    return calendarDate(Number(dayFirst[4]), Number(dayFirst[3]), Number(dayFirst[1]));
-  }
-  if (!iso) return null;
-  const [, year, month, day, time, zone] = iso;
-  const date = calendarDate(Number(year), Number(month), Number(day));
-  if (date === null || zone === undefined) return date;
-  const offset = zone
-    .toUpperCase()
-    .replace(/^([+-]\d\d):?(\d\d)?$/, (_, hours: string, minutes = '00') => `${hours}:${minutes}`);
-  return dateInVienna(new Date(`${date}T${time}${offset}`));
+  return dateInVienna(findDate(text)?.read(dayFirst));
+}
+
+/** Also takes a text that is only a Unix time or a spreadsheet's day count. */
+export function readDateOrNumber(text: string): string | null {
+  return dateInVienna(momentOfNumber(text)) ?? readDate(text);
 }

@@ -3,7 +3,9 @@ import { quoted } from '../../common/text.js';
 import type { Row } from '../../mysql/rows.js';
 import type { Notes, Pipeline } from '../../engine/pipeline.js';
 import { jobsSink, type Listing } from './listings-sink.js';
-import { readDate } from './dates.js';
+import { readDateOrNumber } from './dates.js';
+import type { Whereabouts } from './places/choose.js';
+import { readPostcodes } from './places/words.js';
 import { fieldOf, fieldText, parsePayload, payloadOf, text } from '../values.js';
 
 /** The payload fields that a listing is read from. Each can be mapped to another name or path. */
@@ -26,26 +28,32 @@ export function portalOf(url: string): string | null {
   return getDomainWithoutSuffix(url) || null;
 }
 
-export function readPostcode(value: string): string | null {
-  // Not a part of a longer number, nor of a decimal.
-  return /(?<![\d]|\d\.)\d{4}(?!\d|\.\d*[1-9])/.exec(value)?.[0] ?? null;
+/** Both fields may hold names, and a field that has neither a name nor a postcode is a mistake. */
+function readWhereabouts(
+  given: string | null,
+  named: string | null,
+  warn: (message: string) => void,
+): Whereabouts {
+  const [postcode = null] = readPostcodes(given ?? '');
+  const hasName = /\p{L}{2}/u.test(given ?? '');
+  if (given !== null && postcode === null && !hasName) warn(`${quoted(given)} is not a four-digit postcode.`);
+  const texts = hasName && !named?.includes(given!) ? [given, named] : [named];
+  return { postcode, named: texts.filter(Boolean).join('; ') || null };
+}
+
+function readPublished(given: string | null, warn: (message: string) => void): string | null {
+  if (given === null) return null;
+  const date = readDateOrNumber(given);
+  if (date === null) warn(`${quoted(given)} is not a date such as 31.08.2026 or 2026-08-31.`);
+  return date;
 }
 
 export function readListing(row: Row, notes: Notes, fields: JobFields = {}): Listing {
   const payload = payloadOf(row, 'data_payload', notes);
   const path = (name: keyof JobFields): string => fields[name] ?? name;
   const field = (name: keyof JobFields): string | null => fieldText(payload, path(name), notes);
-  const understood = (
-    name: keyof JobFields,
-    read: (value: string) => string | null,
-    what: string,
-  ): string | null => {
-    const value = field(name);
-    const result = value === null ? null : read(value);
-    if (value !== null && result === null)
-      notes.warn(path(name), 'not-understood', `${quoted(value)} is not ${what}.`);
-    return result;
-  };
+  const notUnderstood = (name: keyof JobFields) => (message: string) =>
+    notes.warn(path(name), 'not-understood', message);
 
   const inPayload = field('url');
   const url = text(row.url) ?? inPayload;
@@ -67,10 +75,10 @@ export function readListing(row: Row, notes: Notes, fields: JobFields = {}): Lis
       detailed_location: named,
       original_salary: field('salary'),
       education: field('education'),
-      publication_date: understood('inserted_updated', readDate, 'a date such as 31.08.2026 or 2026-08-31'),
+      publication_date: readPublished(field('inserted_updated'), notUnderstood('inserted_updated')),
     },
     company: company !== null && typeof scraped === 'string' ? scraped : company,
-    where: { postcode: understood('url_location', readPostcode, 'a four-digit postcode'), named },
+    where: readWhereabouts(field('url_location'), named, notUnderstood('url_location')),
   };
 }
 

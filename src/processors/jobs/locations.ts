@@ -1,72 +1,48 @@
-import { quoted } from '../../common/text.js';
+import type { Table } from '../../mysql/catalog.js';
 import type { Id } from '../../mysql/rows.js';
-import { list } from '../../mysql/sql.js';
 import type { Problem, Target } from '../../engine/pipeline.js';
+import { choosePlace, type Choice, type Whereabouts } from './places/choose.js';
+import { PlaceIndex, type PlaceRow } from './places/place-index.js';
 
-export interface Place {
-  id: Id;
-  zipcode: string;
-  city: string | null;
-}
+export type { Whereabouts };
 
-export interface Whereabouts {
-  postcode: string | null;
-  /** Free text that may name the city. */
-  named: string | null;
-}
+/** The index of the list that was read last. Its checksum covers all that it was built from. */
+let cached: { checksum: string; index: PlaceIndex } | undefined;
 
-const LETTER = /[\p{L}\p{N}]/u;
-
-/** Letter case and the spaces around commas vary: `Wien,Neubau` is `Wien, Neubau`. */
-function plain(text: string): string {
-  return text
-    .normalize()
-    .toLowerCase()
-    .replace(/\s*,\s*/g, ',')
-    .trim();
-}
-
-function names(text: string, city: string): boolean {
-  for (let at = text.indexOf(city); at >= 0 && city !== ''; at = text.indexOf(city, at + 1)) {
-    if (!LETTER.test(text[at - 1] ?? '') && !LETTER.test(text[at + city.length] ?? '')) return true;
-  }
-  return false;
-}
-
-/** Of the places that share a postcode, lowest id first: the one whose city is named, else the first. */
-export function choosePlace(places: Place[], named: string | null): Place | undefined {
-  if (places.length < 2 || named === null) return places[0];
-  const text = plain(named);
-  const hits = places
-    .map((place) => ({ place, city: plain(place.city ?? '') }))
-    .filter(({ city }) => names(text, city));
-  // "Bad Hall" names that town, and not also "Hall".
-  const whole = hits.find(
-    ({ city }) => !hits.some((other) => other.city !== city && names(other.city, city)),
+/** Names are matched in memory, since no SQL index serves them. Each batch checks that the list is unchanged. */
+async function indexOf({ tx }: Target, table: Table): Promise<PlaceIndex> {
+  const columns = [
+    'id',
+    'zipcode',
+    'city',
+    ...['location', 'municipality'].filter((name) => table.find(name)),
+  ];
+  const crc = `CRC32(CONCAT_WS('|', ${columns.map((name) => `IFNULL(CAST(${name} AS BINARY), '')`).join()}))`;
+  const [now] = await tx.rows<{ checksum: string }>(
+    `SELECT CONCAT(COUNT(*), '/', IFNULL(SUM(${crc}), 0)) AS checksum FROM ${table.sql}`,
   );
-  return whole?.place ?? places[0];
+  if (cached?.checksum === now!.checksum) return cached.index;
+  const rows = await tx.rows<PlaceRow & { crc: number }>(
+    `SELECT ${columns.join()}, ${crc} AS crc FROM ${table.sql}`,
+  );
+  const checksum = `${rows.length}/${rows.reduce((sum, row) => sum + row.crc, 0)}`;
+  cached = { checksum, index: new PlaceIndex(rows) };
+  return cached.index;
 }
 
-/** Gives each job's `location_id`, or null and a warning. */
+/** Gives each job's `location_id`. A guess leaves a warning, and so does a place that is not found. */
 export async function locate(
   target: Target,
   jobs: { where: Whereabouts; warnings: Problem[] }[],
 ): Promise<(Id | null)[]> {
-  const byPostcode = new Map<string, Place[]>();
-  for (const { where } of jobs) if (where.postcode !== null) byPostcode.set(where.postcode, []);
-  if (byPostcode.size > 0) {
-    const table = await target.table('locations');
-    const places = await target.tx.rows<Place>(
-      `SELECT id, zipcode, city FROM ${table.sql} WHERE zipcode IN (${list([...byPostcode.keys()])}) ORDER BY id`,
-    );
-    for (const place of places) byPostcode.get(String(place.zipcode).trim())?.push(place);
-  }
-  return jobs.map(({ where: { postcode, named }, warnings }) => {
-    if (postcode === null) return null;
-    const place = choosePlace(byPostcode.get(postcode)!, named);
-    if (place) return place.id;
-    const message = `${quoted(postcode)} is not in locations. Add it with \`landfall import locations\`, then run \`landfall replay\`.`;
-    warnings.push({ field: 'jobs.location_id', cause: 'unknown-postcode', message });
-    return null;
+  if (jobs.every(({ where }) => where.postcode === null && where.named === null)) return jobs.map(() => null);
+  const index = await indexOf(target, await target.table('locations'));
+  const choices = new Map<string, Choice>();
+  return jobs.map(({ where, warnings }) => {
+    const key = `${where.postcode}/${where.named ?? ''}`;
+    if (!choices.has(key)) choices.set(key, choosePlace(index, where));
+    const { place, doubts } = choices.get(key)!;
+    warnings.push(...doubts.map((doubt) => ({ field: 'jobs.location_id', ...doubt })));
+    return place?.id ?? null;
   });
 }
