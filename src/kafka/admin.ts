@@ -1,18 +1,11 @@
-import kafkajs, { type Admin } from 'kafkajs';
+import kafkajs from 'kafkajs';
 import pRetry from 'p-retry';
-import { hasType, type KafkaClient } from './client.js';
+import type { KafkaClient } from './client.js';
+import { createTopic } from './create-topic.js';
+import { hasType, isHandover } from './errors.js';
+import { DURABILITY_SETTINGS, TOPIC_CONFIG, type TopicConfig } from './topic-config.js';
 
-/** Room for the largest row, with its JSON spelt out. */
-const MAX_MESSAGE_BYTES = 16 * 2 ** 20;
-
-export const TOPIC_CONFIG = {
-  'cleanup.policy': 'delete',
-  'retention.ms': '-1',
-  'retention.bytes': '-1',
-  // kafkajs reads no lz4, snappy or zstd, which a broker's default or another producer could bring in.
-  'compression.type': 'uncompressed',
-  'max.message.bytes': String(MAX_MESSAGE_BYTES),
-};
+export { TOPIC_CONFIG } from './topic-config.js';
 
 /** A partition holds the offsets from `low` up to, but not including, `high`. */
 export interface PartitionRange {
@@ -21,100 +14,114 @@ export interface PartitionRange {
   high: number;
 }
 
+const [EARLIEST, LATEST] = [-2, -1];
+const UNKNOWN_TOPIC = 'UNKNOWN_TOPIC_OR_PARTITION';
+
+/** Waits out the second or so that a partition or a group takes to move between brokers. */
+function acrossHandover<T>(ask: () => Promise<T>): Promise<T> {
+  return pRetry(ask, { retries: 4, minTimeout: 100, shouldRetry: ({ error }) => isHandover(error) });
+}
+
 /** Creates topics, and asks the brokers about them and about groups. */
 export class TopicAdmin {
-  readonly #admin: Admin;
-  #connected?: Promise<void>;
+  constructor(private readonly client: KafkaClient) {}
 
-  constructor(private readonly client: KafkaClient) {
-    this.#admin = client.kafka.admin({ retry: { retries: 1, initialRetryTime: 50 } });
-  }
-
-  #ask<T>(request: (admin: Admin) => Promise<T>): Promise<T> {
-    return this.client.call(async () => {
-      await (this.#connected ??= this.#admin.connect());
-      return request(this.#admin);
-    });
-  }
-
-  list(): Promise<string[]> {
-    return this.#ask((admin) => admin.listTopics());
+  async list(): Promise<string[]> {
+    return (await this.client.metadata()).topics.map(({ topic }) => topic);
   }
 
   /** Creates the topics that are missing, and gives their names once they can be written to. */
   async create(topics: string[]): Promise<string[]> {
-    const existing = await this.list();
-    const missing = [...new Set(topics)].filter((topic) => !existing.includes(topic));
-    if (missing.length === 0) return [];
-    const configEntries = Object.entries(TOPIC_CONFIG).map(([name, value]) => ({ name, value }));
-    await this.#ask(async (admin) => {
-      const { brokers } = await admin.describeCluster();
-      const shape = {
-        numPartitions: this.client.settings.partitions,
-        replicationFactor: Math.min(3, brokers.length),
-      };
-      // kafkajs's own wait for leaders fails on KRaft.
-      await admin.createTopics({
-        waitForLeaders: false,
-        topics: missing.map((topic) => ({ topic, configEntries, ...shape })),
-      });
-    });
-    for (const topic of missing) {
-      await pRetry(() => this.ranges(topic), {
+    const found = (await this.client.metadata([...new Set(topics)])).topics;
+    const created: string[] = [];
+    for (const topic of new Set(topics)) {
+      const { error } = found.find((one) => one.topic === topic)!;
+      if (!error) continue;
+      if (!hasType(error, UNKNOWN_TOPIC) && !isHandover(error)) throw error;
+      if (await createTopic(this.client, topic)) created.push(topic);
+      // Each broker hears of a new topic in its own time.
+      await pRetry(() => Promise.all([this.#offsets(topic, LATEST), this.config(topic)]), {
         retries: 100,
-        minTimeout: 100,
-        factor: 1,
-        shouldRetry: ({ error }) =>
-          hasType(error, 'UNKNOWN_TOPIC_OR_PARTITION', 'LEADER_NOT_AVAILABLE', 'NOT_LEADER_FOR_PARTITION'),
+        minTimeout: 50,
+        maxTimeout: 100,
+        shouldRetry: ({ error }) => hasType(error, UNKNOWN_TOPIC) || isHandover(error),
       });
     }
-    return missing;
+    return created;
   }
 
-  async ranges(topic: string): Promise<PartitionRange[]> {
-    const offsets = await this.#ask((admin) => admin.fetchTopicOffsets(topic));
-    return offsets
-      .map(({ partition, low, high }) => ({ partition, low: Number(low), high: Number(high) }))
-      .sort((a, b) => a.partition - b.partition);
+  /** By partition, the first offset at or after the timestamp. It is -1 where there is none. */
+  async #offsets(topic: string, timestamp: number, only?: number[]): Promise<Map<number, number>> {
+    const all = only ?? (await this.client.layout(topic, 0)).map(({ partition }) => partition);
+    const asking = [...(await this.client.byLeader(topic, all))].map(([leader, led]) => {
+      const topics = [{ topic, partitions: led.map((partition) => ({ partition, timestamp })) }];
+      return this.client.ask(leader, 'ListOffsets', { isolationLevel: 0, topics }, { topic });
+    });
+    const partitions = (await Promise.all(asking)).flatMap(({ responses }) => responses[0]!.partitions);
+    return new Map(partitions.map(({ partition, offset }) => [partition, Number(offset)]));
+  }
+
+  ranges(topic: string): Promise<PartitionRange[]> {
+    return acrossHandover(async () => {
+      const lows = await this.#offsets(topic, EARLIEST);
+      const highs = await this.#offsets(topic, LATEST, [...lows.keys()]);
+      return [...lows]
+        .map(([partition, low]) => ({ partition, low, high: highs.get(partition)! }))
+        .sort((a, b) => a.partition - b.partition);
+    });
   }
 
   /** The number of records that the topic has ever been given, those that retention removed included. */
   async length(topic: string): Promise<number> {
-    return (await this.ranges(topic)).reduce((sum, { high }) => sum + high, 0);
+    const highs = await acrossHandover(() => this.#offsets(topic, LATEST));
+    return [...highs.values()].reduce((sum, high) => sum + high, 0);
   }
 
   /** By partition, the first offset published at or after the time, or the end. */
-  async offsetsAt(topic: string, time: Date): Promise<Map<number, number>> {
-    const offsets = await this.#ask((admin) => admin.fetchTopicOffsetsByTimestamp(topic, time.getTime()));
-    return new Map(offsets.map(({ partition, offset }) => [partition, Number(offset)]));
+  offsetsAt(topic: string, time: Date): Promise<Map<number, number>> {
+    return acrossHandover(async () => {
+      const offsets = await this.#offsets(topic, LATEST);
+      // Negative timestamps have meanings of their own.
+      for (const [partition, offset] of await this.#offsets(topic, Math.max(0, time.getTime()), [
+        ...offsets.keys(),
+      ]))
+        if (offset >= 0) offsets.set(partition, offset);
+      return offsets;
+    });
   }
 
   /** By partition, the next offset that the group will read. Partitions that it never committed are absent. */
-  async committed(group: string, topic: string): Promise<Map<number, number>> {
-    const [offsets] = await this.#ask((admin) => admin.fetchOffsets({ groupId: group, topics: [topic] }));
-    const known = (offsets?.partitions ?? []).filter(({ offset }) => Number(offset) >= 0);
+  async committed(groupId: string, topic: string): Promise<Map<number, number>> {
+    const partitions = (await this.client.layout(topic, 0)).map(({ partition }) => ({ partition }));
+    const { responses } = await acrossHandover(async () =>
+      this.client.ask(await this.client.coordinatorOf(groupId), 'OffsetFetch', {
+        groupId,
+        topics: [{ topic, partitions }],
+      }),
+    );
+    const known = (responses[0]?.partitions ?? []).filter(({ offset }) => Number(offset) >= 0);
     return new Map(known.map(({ partition, offset }) => [partition, Number(offset)]));
   }
 
-  async memberCount(group: string): Promise<number> {
-    const { groups } = await this.#ask((admin) => admin.describeGroups([group]));
+  async memberCount(groupId: string): Promise<number> {
+    const { groups } = await acrossHandover(async () =>
+      this.client.ask(await this.client.coordinatorOf(groupId), 'DescribeGroups', { groupIds: [groupId] }),
+    );
     return groups[0]?.members.length ?? 0;
   }
 
-  /** The topic's values for the settings in TOPIC_CONFIG. */
-  async config(topic: string): Promise<Record<keyof typeof TOPIC_CONFIG, string>> {
-    const resource = {
-      type: kafkajs.ConfigResourceTypes.TOPIC,
-      name: topic,
-      configNames: Object.keys(TOPIC_CONFIG),
-    };
-    const { resources } = await this.#ask((admin) =>
-      admin.describeConfigs({ includeSynonyms: false, resources: [resource] }),
+  async config(topic: string): Promise<TopicConfig> {
+    const configNames = [...Object.keys(TOPIC_CONFIG), ...DURABILITY_SETTINGS];
+    const resource = { type: kafkajs.ConfigResourceTypes.TOPIC, name: topic, configNames };
+    const { resources } = await this.client.askAny(
+      'DescribeConfigs',
+      { includeSynonyms: false, resources: [resource] },
+      { topic },
     );
     const entries = resources[0]!.configEntries.map(({ configName, configValue }) => [
       configName,
       configValue,
     ]);
-    return Object.fromEntries(entries) as typeof TOPIC_CONFIG;
+    return Object.fromEntries(entries) as TopicConfig;
   }
 }

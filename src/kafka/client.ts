@@ -1,107 +1,216 @@
-import { connect, isIP, type Socket } from 'node:net';
-import { connect as connectTls } from 'node:tls';
-import kafkajs, { type Cluster, type ISocketFactory, type SASLOptions } from 'kafkajs';
-import { LandfallError, messageOf } from '../common/errors.js';
 import { onAbort } from '../common/lifecycle.js';
-import './internals/idle-timers.js';
+import { BrokerConnection, type RequestOptions } from './connection.js';
+import { BrokerUnreachable, ClusterUnreachable, errorOfCode, KafkaError } from './errors.js';
+import type { ApiName, RequestOf, ResponseOf } from './internals/protocol.js';
 import type { KafkaSettings } from './settings.js';
 
-export const REQUEST_TIMEOUT_MS = 15_000;
+export { hasType, KafkaError } from './errors.js';
 
-/** Any failure of Kafka or of the way to it. */
-export class KafkaError extends LandfallError {
-  constructor(
-    message: string,
-    /** The protocol's name for the error, such as `OFFSET_OUT_OF_RANGE`. */
-    readonly type?: string,
-  ) {
-    super(message);
-  }
+export interface PartitionLayout {
+  partition: number;
+  /** A broker's id, or -1 while there is none. */
+  leader: number;
+  replicas: number[];
+  inSync: number[];
 }
 
-export function hasType(error: unknown, ...types: string[]): boolean {
-  return error instanceof KafkaError && types.includes(error.type ?? '');
+export interface Metadata {
+  /** Only those that the cluster holds to be alive. */
+  brokers: { id: number; address: string }[];
+  controller: number;
+  /** The address that answered. */
+  from: string;
+  topics: { topic: string; partitions: PartitionLayout[]; error?: KafkaError }[];
 }
 
-type Failure = Error & { type?: string; cause?: Failure; errors?: Failure[] };
+/** How long one address is waited for before the next is asked as well. */
+const HEAD_START_MS = 500;
+/** How often the cluster is asked about a broker whose answer is overdue. */
+const OVERDUE_CHECK_MS = 1000;
+const LAYOUT_MAX_AGE_MS = 300_000;
+const LEADER_NOT_AVAILABLE = 5;
+/** A broker answers a connection's requests in order, so each of those that can wait has its own connection. */
+const SLOW: ApiName[] = ['Fetch', 'Produce', 'JoinGroup', 'SyncGroup', 'OffsetCommit', 'CreateTopics'];
+/** A Metadata request for no topic at all, which kafkajs cannot encode. */
+const NO_TOPICS = Buffer.alloc(5);
 
-function explain(error: unknown, { brokers }: KafkaSettings): LandfallError {
-  if (error instanceof LandfallError) return error;
-  let root = error as Failure;
-  while (root.cause ?? root.errors?.[0]) root = (root.cause ?? root.errors?.[0])!;
-  const cause = messageOf(root);
-  if (root.name === 'KafkaJSSASLAuthenticationError') {
-    return new KafkaError(`Kafka refused the login (${cause}). Check the LANDFALL_KAFKA_SASL_* settings.`);
-  }
-  if (root.type === 'UNKNOWN_TOPIC_OR_PARTITION') {
-    return new KafkaError(
-      'Kafka lacks a topic. Run `landfall migrate`, or check LANDFALL_PREFIX.',
-      root.type,
-    );
-  }
-  if (root.name === 'KafkaJSNotImplemented') {
-    return new KafkaError(
-      `A topic holds records that Landfall cannot unpack (${cause}). Set its compression.type to uncompressed, and delete those records.`,
-    );
-  }
-  if (root.type) return new KafkaError(`Kafka: ${cause} (${root.type}).`, root.type);
-  return new KafkaError(
-    `Kafka at ${brokers.join(',')} does not answer (${cause}). Check that it is running, LANDFALL_KAFKA_BROKERS, and the TLS and SASL settings.`,
-  );
-}
+const addressOf = ({ host, port }: { host: string; port: number }): string =>
+  host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+
+/** Each client begins at another bootstrap address. */
+let clientsMade = 0;
 
 /**
- * Connections to Kafka that end together. It hardly retries: after a failure, callers close it and make
- * another, because only they know where to resume.
+ * Connections to a cluster, which end together. One sick broker never holds up a question that another can
+ * answer. Failed requests are not repeated, because only their callers know where to resume.
  */
 export class KafkaClient {
-  readonly kafka: kafkajs.Kafka;
-  readonly #sockets = new Set<Socket>();
-  readonly #waiting = new Set<(error: Error) => void>();
+  readonly #connections = new Map<string, BrokerConnection>();
+  readonly #addresses = new Map<number, string>();
+  readonly #layouts = new Map<string, { partitions: PartitionLayout[]; readAt: number }>();
+  /** Where in the list of addresses the next question for any broker goes first. */
+  #turn = clientsMade++;
   #closed = false;
 
-  constructor(readonly settings: KafkaSettings) {
-    const socketFactory: ISocketFactory = ({ host, port, ssl, onConnect }) => {
-      if (this.#closed) throw new Error('the client is closed');
-      const socket = ssl
-        ? connectTls({ host, port, servername: isIP(host) ? undefined : host, ...ssl }, onConnect)
-        : connect({ host, port }, onConnect);
-      this.#sockets.add(socket);
-      socket.once('close', () => this.#sockets.delete(socket));
-      return socket.setNoDelay(true).setKeepAlive(true, 60_000);
+  constructor(readonly settings: KafkaSettings) {}
+
+  #connectionTo(address: string, api: ApiName): BrokerConnection {
+    if (this.#closed) throw new KafkaError('The connection to Kafka was closed.');
+    const key = `${address} ${SLOW.includes(api) ? api : ''}`;
+    if (this.#connections.get(key)?.closed !== false)
+      this.#connections.set(key, new BrokerConnection(address, this.settings));
+    return this.#connections.get(key)!;
+  }
+
+  /** The address of a broker that this client has heard of. */
+  addressOf(broker: number): string | undefined {
+    return this.#addresses.get(broker);
+  }
+
+  /** Asks whoever is at the address. */
+  async askAt<Name extends ApiName, Response = ResponseOf<Name>>(
+    address: string,
+    api: Name,
+    request: RequestOf<Name>,
+    options: RequestOptions<Response> = {},
+  ): Promise<Response> {
+    return this.#connectionTo(address, api).send(api, request, options);
+  }
+
+  /** Resolves if a broker answers at the address. */
+  async ping(address: string): Promise<void> {
+    await this.askAt(address, 'Metadata', { topics: [], allowAutoTopicCreation: false }, { body: NO_TOPICS });
+  }
+
+  /** Asks one broker, and gives up on it as soon as the cluster has: a frozen broker closes no connection. */
+  async ask<Name extends ApiName, Response = ResponseOf<Name>>(
+    broker: number,
+    api: Name,
+    request: RequestOf<Name>,
+    options: RequestOptions<Response> = {},
+  ): Promise<Response> {
+    const address = this.#addresses.get(broker);
+    if (!address) throw errorOfCode(LEADER_NOT_AVAILABLE, options.topic);
+    const connection = this.#connectionTo(address, api);
+    let answered = false;
+    const check = async (): Promise<void> => {
+      const alive = (await this.metadata([]).catch(() => undefined))?.brokers.map(({ id }) => id);
+      if (answered) return;
+      if (alive?.includes(broker) !== false) timer = setTimeout(() => void check(), OVERDUE_CHECK_MS);
+      else connection.close(new BrokerUnreachable(address, `the cluster has lost broker ${broker}`));
     };
-    this.kafka = new kafkajs.Kafka({
-      clientId: 'landfall',
-      brokers: settings.brokers,
-      ssl: settings.tls,
-      sasl: settings.sasl as SASLOptions | undefined,
-      socketFactory,
-      connectionTimeout: 5000,
-      requestTimeout: REQUEST_TIMEOUT_MS,
-      // Enough to try each broker once.
-      retry: { retries: settings.brokers.length, initialRetryTime: 50, maxRetryTime: 200 },
-      logLevel: kafkajs.logLevel.NOTHING,
+    // An idle fetch is always silent for its whole wait, which is no reason to ask.
+    const quietMs = api === 'Fetch' ? (options.waitMs ?? 0) : 0;
+    let timer = setTimeout(() => void check(), quietMs + OVERDUE_CHECK_MS);
+    try {
+      return await connection.send(api, request, options);
+    } catch (error) {
+      this.distrustLayouts();
+      throw error;
+    } finally {
+      answered = true;
+      clearTimeout(timer);
+    }
+  }
+
+  /** Asks the addresses in turn, without waiting long for any, and takes the first answer. */
+  askAny<Name extends ApiName, Response = ResponseOf<Name>>(
+    api: Name,
+    request: RequestOf<Name>,
+    options: RequestOptions<Response> = {},
+  ): Promise<Response & { from: string }> {
+    const addresses = [...new Set([...this.settings.brokers, ...this.#addresses.values()])];
+    const first = this.#turn;
+    const failures: BrokerUnreachable[] = [];
+    let asked = 0;
+    let timer: NodeJS.Timeout | undefined;
+    return new Promise<Response & { from: string }>((resolve, reject) => {
+      const askNext = (): void => {
+        clearTimeout(timer);
+        if (asked === addresses.length) return;
+        const index = (first + asked++) % addresses.length;
+        timer = setTimeout(askNext, HEAD_START_MS);
+        this.askAt(addresses[index]!, api, request, options).then(
+          (response) => {
+            this.#turn = index;
+            resolve({ ...response, from: addresses[index]! });
+          },
+          (error: Error) => {
+            if (!(error instanceof BrokerUnreachable)) reject(error);
+            else if (failures.push(error) < addresses.length) askNext();
+            else reject(new ClusterUnreachable(this.settings.brokers, failures));
+          },
+        );
+      };
+      askNext();
+    }).finally(() => {
+      asked = addresses.length;
+      clearTimeout(timer);
     });
   }
 
-  /** The protocol layer under kafkajs's consumer, which can neither assign partitions nor heartbeat meanwhile. */
-  cluster(): Cluster {
-    const symbol = Object.getOwnPropertySymbols(this.kafka).find(
-      ({ description }) => description === 'private:Kafka:createCluster',
-    )!;
-    const create = (this.kafka as unknown as Record<symbol, (options: object) => Cluster>)[symbol]!;
-    return create({ metadataMaxAge: 300_000, allowAutoTopicCreation: false });
+  /** The cluster as it is now, with the given topics or with all of them. */
+  async metadata(topics?: string[]): Promise<Metadata> {
+    const { brokers, controllerId, topicMetadata, from } = await this.askAny(
+      'Metadata',
+      { topics: topics ?? [], allowAutoTopicCreation: false },
+      { keepErrors: true, body: topics?.length === 0 ? NO_TOPICS : undefined },
+    );
+    for (const broker of brokers) this.#addresses.set(broker.nodeId, addressOf(broker));
+    return {
+      brokers: brokers.map((broker) => ({ id: broker.nodeId, address: addressOf(broker) })),
+      controller: controllerId,
+      from,
+      topics: topicMetadata.map(({ topic, topicErrorCode, partitionMetadata }) => ({
+        topic,
+        error: topicErrorCode === 0 ? undefined : errorOfCode(topicErrorCode, topic),
+        partitions: partitionMetadata
+          .map(({ partitionId, leader, replicas, isr }) => ({
+            partition: partitionId,
+            leader,
+            replicas,
+            inSync: isr,
+          }))
+          .sort((a, b) => a.partition - b.partition),
+      })),
+    };
   }
 
-  /** Gives a request's failure its cause and fix, and fails it at once when the client is closed. */
-  call<T>(request: () => Promise<T>): Promise<T> {
-    return new Promise((resolve, reject) => {
-      if (this.#closed) return reject(new KafkaError('The connection to Kafka was closed.'));
-      this.#waiting.add(reject);
-      request()
-        .then(resolve, (error: unknown) => reject(explain(error, this.settings)))
-        .finally(() => this.#waiting.delete(reject));
-    });
+  /** A topic's partitions in order. They are remembered until a request fails, or for `maxAgeMs`. */
+  async layout(topic: string, maxAgeMs = LAYOUT_MAX_AGE_MS): Promise<PartitionLayout[]> {
+    const known = this.#layouts.get(topic);
+    if (known && Date.now() - known.readAt < maxAgeMs) return known.partitions;
+    this.#layouts.delete(topic);
+    const { partitions, error } = (await this.metadata([topic])).topics[0]!;
+    if (error) throw error;
+    if (partitions.every(({ leader }) => leader >= 0))
+      this.#layouts.set(topic, { partitions, readAt: Date.now() });
+    return partitions;
+  }
+
+  /** Layouts are read again, and from another broker: one that is cut off from the rest keeps an old view. */
+  distrustLayouts(): void {
+    if (this.#layouts.size > 0) this.#turn++;
+    this.#layouts.clear();
+  }
+
+  /** The partitions, grouped by the broker that leads them. Those with no leader are under -1. */
+  async byLeader(topic: string, partitions: Iterable<number>): Promise<Map<number, number[]>> {
+    const layout = await this.layout(topic);
+    const groups = new Map<number, number[]>();
+    for (const partition of partitions) {
+      const leader = layout[partition]?.leader ?? -1;
+      if (!groups.has(leader)) groups.set(leader, []);
+      groups.get(leader)!.push(partition);
+    }
+    return groups;
+  }
+
+  /** The id of the broker that keeps a consumer group. */
+  async coordinatorOf(groupId: string): Promise<number> {
+    const { coordinator } = await this.askAny('GroupCoordinator', { groupId });
+    this.#addresses.set(coordinator.nodeId, addressOf(coordinator));
+    return coordinator.nodeId;
   }
 
   /** Does the work, but closes the client if the signal fires and the work outlasts the grace. */
@@ -116,12 +225,11 @@ export class KafkaClient {
     }
   }
 
-  /** Never waits for a broker, which may be frozen. */
+  /** Fails every open request at once. */
   close(): void {
     this.#closed = true;
-    for (const reject of this.#waiting) reject(new KafkaError('The connection to Kafka was closed.'));
-    // The error makes kafkajs drop the connection's timers.
-    for (const socket of this.#sockets) socket.destroy(new Error('the client is closed'));
+    const cause = new KafkaError('The connection to Kafka was closed.');
+    for (const connection of this.#connections.values()) connection.close(cause);
   }
 }
 

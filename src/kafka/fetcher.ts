@@ -1,16 +1,10 @@
-import type { Cluster } from 'kafkajs';
+import pRetry from 'p-retry';
+import { BatchReader, type TopicRecord } from './batch-reader.js';
 import type { KafkaClient } from './client.js';
-import { READ_AT_HEADER } from './record-batch.js';
+import { BrokerUnreachable, errorOfCode, isHandover } from './errors.js';
+import { decodeFetchResponse, FETCH_VERSION } from './fetch-response.js';
 
-export interface TopicRecord {
-  partition: number;
-  offset: number;
-  /** When it was published, in milliseconds since 1970. */
-  timestamp: number;
-  value: Buffer | null;
-  /** Of a snapshot event: when the row was read, in microseconds. */
-  readAt?: number;
-}
+export type { TopicRecord };
 
 export interface Fetched {
   records: TopicRecord[];
@@ -18,45 +12,24 @@ export interface Fetched {
   behind: boolean;
 }
 
-interface FetchResponse {
-  responses: {
-    partitions: {
-      partition: number;
-      highWatermark: string;
-      messages: {
-        offset: string;
-        timestamp: string;
-        value: Buffer | null;
-        headers?: Record<string, Buffer | undefined>;
-        isControlRecord?: boolean;
-      }[];
-    }[];
-  }[];
-}
-
 const FETCH_BYTES = 2 ** 20;
+/** How many times its size a fetch may take in memory once it is unpacked. */
+const UNPACKED_FACTOR = 8;
+/** Time for a cluster to notice a dead broker and to give its partitions new leaders. */
+const FAILOVER_MS = 30_000;
 
 /** Reads one topic from offsets of the caller's choice. It belongs to no group, and commits nothing. */
 export class Fetcher {
-  readonly #cluster: Cluster;
-  #connected?: Promise<void>;
   #turn = 0;
 
   constructor(
     private readonly client: KafkaClient,
     readonly topic: string,
-  ) {
-    this.#cluster = client.cluster();
-  }
+  ) {}
 
   /** The partitions, grouped by the broker that leads them. */
-  byLeader(partitions: number[]): Promise<Record<string, number[]>> {
-    return this.client.call(async () => {
-      await (this.#connected ??= this.#cluster
-        .connect()
-        .then(() => this.#cluster.addTargetTopic(this.topic)));
-      return this.#cluster.findLeaderForPartitions(this.topic, partitions);
-    });
+  async byLeader(partitions: number[]): Promise<Record<string, number[]>> {
+    return Object.fromEntries(await this.client.byLeader(this.topic, partitions));
   }
 
   /**
@@ -67,43 +40,48 @@ export class Fetcher {
     // Brokers fill a response in the order asked, so partitions take turns at the front.
     const order = [...positions.keys()];
     order.push(...order.splice(0, this.#turn++ % order.length));
-    const leaders = Object.entries(await this.byLeader(order));
-    const responses = await this.client.call(() =>
-      Promise.all(
-        leaders.map(async ([nodeId, led]) => {
-          const partitions = led.map((partition) => ({
-            partition,
-            fetchOffset: `${positions.get(partition)}`,
-            maxBytes,
-          }));
-          const request = {
-            maxWaitTime: waitMs,
-            minBytes: 1,
-            maxBytes,
-            isolationLevel: 0,
-            topics: [{ topic: this.topic, partitions }],
-          };
-          return (await this.#cluster.findBroker({ nodeId })).fetch(request) as Promise<FetchResponse>;
-        }),
-      ),
+    const { client, topic } = this;
+    const responses = await Promise.all(
+      [...(await client.byLeader(topic, order))].map(([leader, led]) => {
+        const partitions = led.map((partition) => ({
+          partition,
+          fetchOffset: `${positions.get(partition)}`,
+          maxBytes,
+        }));
+        const topics = [{ topic, partitions }];
+        return client.ask(
+          leader,
+          'Fetch',
+          { maxWaitTime: waitMs, minBytes: 1, maxBytes, isolationLevel: 0, rackId: '', topics },
+          { waitMs, topic, version: FETCH_VERSION, decode: decodeFetchResponse },
+        );
+      }),
     );
-    const fetched: Fetched = { records: [], behind: false };
-    for (const { partition, highWatermark, messages } of responses.flatMap(
-      (one) => one.responses[0]?.partitions ?? [],
-    )) {
-      let next = positions.get(partition)!;
-      for (const { timestamp, value, headers, isControlRecord, ...message } of messages) {
-        const offset = Number(message.offset);
-        if (offset < next) continue;
-        next = offset + 1;
-        const readAt = Number(headers?.[READ_AT_HEADER]?.toString()) || undefined;
-        if (!isControlRecord)
-          fetched.records.push({ partition, offset, timestamp: Number(timestamp), value, readAt });
-      }
-      positions.set(partition, next);
-      fetched.behind ||= next < Number(highWatermark);
+    const answers = responses.flatMap((one) => one.responses[0]?.partitions ?? []);
+    const refused = answers.find(({ errorCode }) => errorCode !== 0);
+    if (refused) {
+      client.distrustLayouts();
+      throw errorOfCode(refused.errorCode, topic);
     }
-    return fetched;
+    const reader = new BatchReader(UNPACKED_FACTOR * maxBytes);
+    let behind = false;
+    for (const { partition, highWatermark, batches } of answers) {
+      const next = await reader.read(batches, partition, positions.get(partition)!);
+      positions.set(partition, next);
+      behind ||= next < highWatermark;
+    }
+    return { records: reader.records, behind };
+  }
+
+  /** Like `fetch`, but follows partitions to their new leaders when a broker fails or hands them over. */
+  fetchFromAnyLeader(positions: Map<number, number>, waitMs: number): Promise<Fetched> {
+    return pRetry(() => this.fetch(positions, waitMs), {
+      retries: Infinity,
+      maxRetryTime: FAILOVER_MS,
+      minTimeout: 100,
+      maxTimeout: 1000,
+      shouldRetry: ({ error }) => error instanceof BrokerUnreachable || isHandover(error),
+    });
   }
 
   /** Everything from `from` up to, but not including, `to`. The next fetch runs while the caller works. */
@@ -112,7 +90,7 @@ export class Fetcher {
     const fetchMore = (): Promise<Fetched> | undefined => {
       for (const [partition, offset] of positions)
         if (offset >= to.get(partition)!) positions.delete(partition);
-      const fetching = positions.size > 0 ? this.fetch(positions, 100) : undefined;
+      const fetching = positions.size > 0 ? this.fetchFromAnyLeader(positions, 100) : undefined;
       fetching?.catch(() => undefined);
       return fetching;
     };

@@ -1,28 +1,45 @@
-import kafkajs, { type Broker, type Cluster } from 'kafkajs';
+// Membership of a consumer group, in Kafka's classic group protocol.
+//
+// One broker, the group's coordinator, keeps the list of members and the committed offsets. A member sends
+// it JoinGroup, and the coordinator holds the answer back until every member it knows has joined too or has
+// timed out. That begins a new generation. One member is told who the others are: it deals the partitions
+// out, round robin, and hands the result in with SyncGroup. The answer to each member's SyncGroup is that
+// member's assignment.
+//
+// While it works, a member sends a heartbeat every two seconds, on a timer that no batch can delay. When a
+// member comes, goes or is silent for the session timeout, the others' heartbeats are answered with
+// REBALANCE_IN_PROGRESS. Each then finishes its batch, commits and joins again. The coordinator does not
+// watch topics, so members also join again when they see that the topic has gained partitions.
+//
+// A commit carries the generation, so the coordinator refuses that of a member who has been replaced. Such
+// a member may still finish a batch in MySQL while its successor applies the same events. That is safe,
+// because applying an event twice has no second effect.
+//
+// If the coordinator fails, the member's requests fail, and its owner calls `serve` again with new
+// connections. The member keeps its id, so the next coordinator does not wait for its old self to time out.
+import kafkajs from 'kafkajs';
 import pRetry from 'p-retry';
 import { sleep, together } from '../common/lifecycle.js';
-import { hasType, type KafkaClient } from './client.js';
+import type { KafkaClient } from './client.js';
+import { errorOfCode, hasType, isHandover } from './errors.js';
 
 const { MemberAssignment, MemberMetadata } = kafkajs.AssignerProtocol;
 
 /** A killed member holds its partitions for this long. */
 const SESSION_TIMEOUT_MS = 10_000;
+/** How long the coordinator waits for a living member to finish its batch and join again. */
+const REBALANCE_TIMEOUT_MS = 30_000;
 const HEARTBEAT_MS = 2000;
-const BEATS_BETWEEN_PARTITION_CHECKS = 15;
-
-/** The requests that kafkajs's types leave out. */
-interface Coordinator extends Pick<Broker, 'offsetCommit'> {
-  joinGroup(
-    request: object,
-  ): Promise<{ generationId: number; memberId: string; members: { memberId: string }[] }>;
-  syncGroup(request: object): Promise<{ memberAssignment: Buffer }>;
-  heartbeat(request: object): Promise<unknown>;
-  leaveGroup(request: object): Promise<unknown>;
-}
+const PARTITION_CHECK_MS = 10_000;
+const NO_USER_DATA = Buffer.alloc(0);
 
 interface Joined {
+  coordinator: number;
   generation: number;
+  /** This member's. */
   partitions: number[];
+  /** Of the whole topic. */
+  partitionCount: number;
 }
 
 /** The partitions that are one member's until the group changes. */
@@ -30,22 +47,6 @@ export interface Assignment {
   partitions: number[];
   /** By partition, the next offset to read. */
   commit(offsets: Map<number, number>): Promise<void>;
-}
-
-/** A broker that has just started, or has never had a group, needs a moment. That is no failure. */
-function onceGroupsAreLoaded<T>(client: KafkaClient, request: () => Promise<T>): Promise<T> {
-  return pRetry(() => client.call(request), {
-    retries: 100,
-    minTimeout: 100,
-    factor: 1,
-    shouldRetry: ({ error }) =>
-      hasType(
-        error,
-        'GROUP_COORDINATOR_NOT_AVAILABLE',
-        'GROUP_LOAD_IN_PROGRESS',
-        'NOT_COORDINATOR_FOR_GROUP',
-      ),
-  });
 }
 
 /** Membership of a consumer group. It outlives connections, so that a member who returns is not waited for. */
@@ -66,88 +67,76 @@ export class Member {
     signal: AbortSignal,
     work: (assignment: Assignment, signal: AbortSignal) => Promise<void>,
   ): Promise<void> {
-    const cluster = client.cluster();
-    await client.call(() => cluster.connect().then(() => cluster.addTargetTopic(this.topic)));
-    let coordinator: Coordinator | undefined;
-    const join = async (): Promise<Joined> => {
-      coordinator = (await cluster.findGroupCoordinator({ groupId: this.groupId })) as Broker & Coordinator;
-      return this.#join(cluster, coordinator);
-    };
+    const { groupId, topic } = this;
+    let joined: Joined | undefined;
+    // A broker that has just started, or has never had a group, needs a moment. That is no failure.
+    const join = (): Promise<Joined> =>
+      pRetry(() => this.#join(client), {
+        retries: 100,
+        minTimeout: 100,
+        factor: 1,
+        shouldRetry: ({ error }) => isHandover(error) || hasType(error, 'MEMBER_ID_REQUIRED'),
+      });
     while (!signal.aborted) {
       try {
         // Joining can wait for a dead member, and there is nothing to finish meanwhile.
-        const { generation, partitions } = await client.closeOnAbort(signal, () =>
-          onceGroupsAreLoaded(client, join),
-        );
-        const member = { groupId: this.groupId, groupGenerationId: generation, memberId: this.#id };
+        joined = await client.closeOnAbort(signal, join);
+        const { coordinator, generation, partitions, partitionCount } = joined;
+        const member = { groupId, groupGenerationId: generation, memberId: this.#id };
         const commit: Assignment['commit'] = async (offsets) => {
           const next = [...offsets].map(([partition, offset]) => ({ partition, offset: `${offset}` }));
-          await client.call(() =>
-            coordinator!.offsetCommit({ ...member, topics: [{ topic: this.topic, partitions: next }] }),
-          );
+          await client.ask(coordinator, 'OffsetCommit', { ...member, topics: [{ topic, partitions: next }] });
         };
-        const heartbeat = (held: AbortSignal): Promise<void> =>
-          client.call(() => this.#beat(cluster, () => coordinator!.heartbeat(member), held));
+        const heartbeat = async (held: AbortSignal): Promise<void> => {
+          while (!held.aborted) {
+            await client.ask(coordinator, 'Heartbeat', member);
+            if ((await client.layout(topic, PARTITION_CHECK_MS)).length !== partitionCount) return;
+            await sleep(HEARTBEAT_MS, held);
+          }
+        };
         await together([(held) => work({ partitions, commit }, held), heartbeat], signal);
       } catch (error) {
         if (hasType(error, 'UNKNOWN_MEMBER_ID')) this.#id = '';
         else if (!hasType(error, 'REBALANCE_IN_PROGRESS', 'ILLEGAL_GENERATION')) throw error;
       }
     }
-    if (coordinator)
-      await client.call(() => coordinator!.leaveGroup({ groupId: this.groupId, memberId: this.#id }));
+    if (joined) await client.ask(joined.coordinator, 'LeaveGroup', { groupId, memberId: this.#id });
   }
 
-  async #partitionsOf(cluster: Cluster): Promise<number[]> {
-    await cluster.refreshMetadata();
-    return cluster
-      .findTopicPartitionMetadata(this.topic)
-      .map(({ partitionId }) => partitionId)
-      .sort((a, b) => a - b);
-  }
-
-  async #join(cluster: Cluster, coordinator: Coordinator): Promise<Joined> {
+  async #join(client: KafkaClient): Promise<Joined> {
     const { groupId, topic } = this;
-    const userData = Buffer.alloc(0);
-    const joined = await coordinator.joinGroup({
-      groupId,
-      memberId: this.#id,
-      sessionTimeout: SESSION_TIMEOUT_MS,
-      rebalanceTimeout: 30_000,
-      protocolType: 'consumer',
-      groupProtocols: [
-        { name: 'roundrobin', metadata: MemberMetadata.encode({ version: 0, topics: [topic], userData }) },
-      ],
-    });
-    this.#id = joined.memberId;
+    const coordinator = await client.coordinatorOf(groupId);
+    const metadata = MemberMetadata.encode({ version: 0, topics: [topic], userData: NO_USER_DATA });
+    const joined = await client.ask(
+      coordinator,
+      'JoinGroup',
+      {
+        groupId,
+        memberId: this.#id,
+        sessionTimeout: SESSION_TIMEOUT_MS,
+        rebalanceTimeout: REBALANCE_TIMEOUT_MS,
+        protocolType: 'consumer',
+        groupProtocols: [{ name: 'roundrobin', metadata }],
+      },
+      { waitMs: REBALANCE_TIMEOUT_MS, keepErrors: true },
+    );
+    // A first join is refused with MEMBER_ID_REQUIRED, and given the id to try again with.
+    this.#id = joined.memberId || this.#id;
+    if (joined.errorCode !== 0) throw errorOfCode(joined.errorCode);
     // Only the group's leader is told of the members.
     const members = joined.members.map(({ memberId }) => memberId).sort();
-    const all = await this.#partitionsOf(cluster);
+    const all = (await client.layout(topic, 0)).map(({ partition }) => partition);
     const groupAssignment = members.map((memberId, index) => ({
       memberId,
       memberAssignment: MemberAssignment.encode({
         version: 0,
         assignment: { [topic]: all.filter((partition) => partition % members.length === index) },
-        userData,
+        userData: NO_USER_DATA,
       }),
     }));
     const request = { groupId, generationId: joined.generationId, memberId: this.#id, groupAssignment };
-    const { memberAssignment } = await coordinator.syncGroup(request);
+    const { memberAssignment } = await client.ask(coordinator, 'SyncGroup', request);
     const partitions = MemberAssignment.decode(memberAssignment)?.assignment[topic] ?? [];
-    return { generation: joined.generationId, partitions };
-  }
-
-  /** Ends when the topic has gained partitions, so that they are shared out. */
-  async #beat(cluster: Cluster, heartbeat: () => Promise<unknown>, signal: AbortSignal): Promise<void> {
-    const count = cluster.findTopicPartitionMetadata(this.topic).length;
-    for (let beats = 1; !signal.aborted; beats++) {
-      await heartbeat();
-      if (
-        beats % BEATS_BETWEEN_PARTITION_CHECKS === 0 &&
-        (await this.#partitionsOf(cluster)).length !== count
-      )
-        return;
-      await sleep(HEARTBEAT_MS, signal);
-    }
+    return { coordinator, generation: joined.generationId, partitions, partitionCount: all.length };
   }
 }

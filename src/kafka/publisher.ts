@@ -102,7 +102,6 @@ export class Publisher {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await this.#sender.connect();
     while (!signal.aborted) {
       if (this.#queue.length === 0) await this.#added.wait(signal);
       else await this.#sendSome();
@@ -124,7 +123,8 @@ export class Publisher {
       byTopic.get(topic)!.messages.push({ key: queued.key, value, readAt: queued.readAt });
       [count, bytes] = [count + 1, bytes + size];
     }
-    await this.#sender.send(new Map([...byTopic].map(([topic, { messages }]) => [topic, messages])));
+    const sends = [...byTopic].map(([topic, { messages }]) => this.#sender.send(topic, messages));
+    for (const { error } of await Promise.all(sends)) if (error) throw error;
     for (const { state, messages } of byTopic.values()) state.length += messages.length;
     this.#queue.splice(0, count);
     this.#queuedBytes -= bytes;

@@ -1,115 +1,103 @@
-import { createRequire } from 'node:module';
-import kafkajs, { type Cluster } from 'kafkajs';
-import { REQUEST_TIMEOUT_MS, type KafkaClient } from './client.js';
+import kafkajs, { type PartitionMetadata } from 'kafkajs';
+import { SchemaIds } from '../events/schema-ids.js';
+import type { KafkaClient } from './client.js';
+import { codecOf, type Codec } from './compression.js';
+import { REQUEST_TIMEOUT_MS } from './connection.js';
+import { errorOfCode } from './errors.js';
 import { maxBatchBytes, writeBatch, type OutgoingRecord } from './record-batch.js';
 
-export interface Outgoing {
+export interface Outgoing extends Omit<OutgoingRecord, 'key'> {
   key: string | null;
-  value: Buffer;
-  readAt?: number;
 }
 
-interface Protocol {
-  request: { encode(): Promise<{ buf: Buffer; buffer: Buffer }> };
+export interface Sent {
+  /** The positions, in ascending order, of the records that were not acknowledged. */
+  failed: number[];
+  /** Why, if there are any. */
+  error?: Error;
 }
 
-/** What we use of a kafkajs broker's insides. */
-interface Leader {
-  lookupRequest(apiKey: number, versions: unknown): (options: object) => Protocol;
-  connectionPool: { send(protocol: Protocol): Promise<unknown> };
-}
-
-const { requests } = createRequire(import.meta.url)('kafkajs/src/protocol/requests') as {
-  requests: { Produce: unknown };
-};
-const PRODUCE = 0;
 const ALL_REPLICAS = -1;
+/** Shorter than the wait for the answer, so that a leader that waits for its replicas can say so. */
+const REPLICATION_TIMEOUT_MS = REQUEST_TIMEOUT_MS - 3000;
 
-type Batches = Map<number, OutgoingRecord[]>;
+interface Batch {
+  partition: number;
+  records: OutgoingRecord[];
+  /** Where each record stood among those of the send. */
+  positions: number[];
+}
 
 /** The body of a Produce request, which is the same in versions 3 to 8. */
-function encodeRequest(topics: Map<string, Batches>): Buffer {
-  let size = 12;
-  for (const [topic, batches] of topics) {
-    size += 6 + topic.length;
-    for (const records of batches.values()) size += 8 + maxBatchBytes(records);
-  }
+function encodeRequest(topic: string, batches: Batch[], codec: Codec | undefined): Buffer {
+  const size = batches.reduce((sum, { records }) => sum + 8 + maxBatchBytes(records), 18 + topic.length);
   const body = Buffer.allocUnsafe(size);
   let at = body.writeInt16BE(-1); // no transaction
-  at = body.writeInt32BE(REQUEST_TIMEOUT_MS, body.writeInt16BE(ALL_REPLICAS, at));
-  at = body.writeInt32BE(topics.size, at);
-  for (const [topic, batches] of topics) {
-    at = body.writeInt16BE(topic.length, at);
-    at = body.writeInt32BE(batches.size, at + body.write(topic, at));
-    for (const [partition, records] of batches) {
-      const lengthAt = body.writeInt32BE(partition, at);
-      at = writeBatch(body, lengthAt + 4, records, Date.now());
-      body.writeInt32BE(at - lengthAt - 4, lengthAt);
-    }
+  at = body.writeInt32BE(REPLICATION_TIMEOUT_MS, body.writeInt16BE(ALL_REPLICAS, at));
+  at = body.writeInt16BE(topic.length, body.writeInt32BE(1, at));
+  at = body.writeInt32BE(batches.length, at + body.write(topic, at));
+  for (const { partition, records } of batches) {
+    const lengthAt = body.writeInt32BE(partition, at);
+    at = writeBatch(body, lengthAt + 4, records, Date.now(), codec);
+    body.writeInt32BE(at - lengthAt - 4, lengthAt);
   }
   return body.subarray(0, at);
 }
 
-/** Sends records to their partitions' leaders, and resolves once all replicas have them. It never retries. */
+/** Sends records to their partitions' leaders, and tells which of them all replicas have. It never retries. */
 export class Sender {
-  readonly #cluster: Cluster;
   /** Kafka's own murmur2. */
   readonly #partitionOf = kafkajs.Partitioners.DefaultPartitioner();
+  readonly #schemaIds = new Map<string, SchemaIds>();
 
-  constructor(private readonly client: KafkaClient) {
-    this.#cluster = client.cluster();
-  }
+  constructor(private readonly client: KafkaClient) {}
 
-  connect(): Promise<void> {
-    return this.client.call(() => this.#cluster.connect());
-  }
-
-  #byPartition(topic: string, records: Outgoing[]): Batches {
-    const partitionMetadata = this.#cluster.findTopicPartitionMetadata(topic);
-    const batches: Batches = new Map();
+  async #byPartition(topic: string, records: Outgoing[]): Promise<Map<number, Batch>> {
+    const partitionMetadata = (await this.client.layout(topic)).map(
+      ({ partition, leader }) => ({ partitionId: partition, leader }) as PartitionMetadata,
+    );
+    const batches = new Map<number, Batch>();
     // Neighbours mostly share their key.
-    let last: { text: string | null; key: Buffer | null; batch: OutgoingRecord[] } | undefined;
-    for (const { key: text, value, readAt } of records) {
-      if (last?.text !== text) {
-        const key = text === null ? null : Buffer.from(text);
-        const partition = this.#partitionOf({ topic, partitionMetadata, message: { key, value } });
-        if (!batches.has(partition)) batches.set(partition, []);
-        last = { text, key, batch: batches.get(partition)! };
+    let last: { text: string | null; key: Buffer | null; batch: Batch } | undefined;
+    for (const [position, record] of records.entries()) {
+      if (last?.text !== record.key) {
+        const key = record.key === null ? null : Buffer.from(record.key);
+        const partition = this.#partitionOf({ topic, partitionMetadata, message: { key, value: null } });
+        if (!batches.has(partition)) batches.set(partition, { partition, records: [], positions: [] });
+        last = { text: record.key, key, batch: batches.get(partition)! };
       }
-      last.batch.push({ key: last.key, value, readAt });
+      last.batch.records.push({ ...record, key: last.key });
+      last.batch.positions.push(position);
     }
     return batches;
   }
 
-  send(byTopic: Map<string, Outgoing[]>): Promise<void> {
-    const cluster = this.#cluster;
-    return this.client.call(async () => {
-      await cluster.addMultipleTargetTopics([...byTopic.keys()]);
-      await cluster.refreshMetadataIfNecessary();
-      const byLeader = new Map<string, Map<string, Batches>>();
-      for (const [topic, records] of byTopic) {
-        const batches = this.#byPartition(topic, records);
-        const leaders = Object.entries(cluster.findLeaderForPartitions(topic, [...batches.keys()]));
-        if (leaders.flatMap(([, led]) => led).length < batches.size)
-          throw new Error(`a partition of ${topic} has no leader`);
-        for (const [nodeId, led] of leaders) {
-          if (!byLeader.has(nodeId)) byLeader.set(nodeId, new Map());
-          byLeader
-            .get(nodeId)!
-            .set(topic, new Map(led.map((partition) => [partition, batches.get(partition)!])));
-        }
+  /** Rejects only if nothing was sent. */
+  async send(topic: string, records: Outgoing[]): Promise<Sent> {
+    const { registry, compression } = this.client.settings;
+    if (registry && !this.#schemaIds.has(topic)) this.#schemaIds.set(topic, new SchemaIds(registry, topic));
+    await this.#schemaIds.get(topic)?.assign(records);
+    const codec = await codecOf(compression);
+    const batches = await this.#byPartition(topic, records);
+    let error: Error | undefined;
+    const sends = [...(await this.client.byLeader(topic, batches.keys()))].map(async ([leader, led]) => {
+      const body = encodeRequest(
+        topic,
+        led.map((partition) => batches.get(partition)!),
+        codec,
+      );
+      const options = { body, topic, keepErrors: true };
+      const { topics } = await this.client.ask(leader, 'Produce', { acks: -1, topicData: [] }, options);
+      for (const { partition, errorCode } of topics[0]!.partitions) {
+        if (errorCode === 0) batches.delete(partition);
+        else error = errorOfCode(errorCode, topic);
       }
-      const sends = [...byLeader].map(async ([nodeId, topics]) => {
-        const leader = (await cluster.findBroker({ nodeId })) as unknown as Leader;
-        const protocol = leader.lookupRequest(
-          PRODUCE,
-          requests.Produce,
-        )({ acks: ALL_REPLICAS, topicData: [] });
-        const body = encodeRequest(topics);
-        protocol.request.encode = () => Promise.resolve({ buf: body, buffer: body });
-        await leader.connectionPool.send(protocol);
-      });
-      await Promise.all(sends);
     });
+    await Promise.all(sends.map((sending) => sending.catch((cause: Error) => (error = cause))));
+    if (error) this.client.distrustLayouts();
+    return {
+      failed: [...batches.values()].flatMap(({ positions }) => positions).sort((a, b) => a - b),
+      error,
+    };
   }
 }

@@ -9,12 +9,16 @@ export interface KafkaSettings {
   prefix: string;
   /** Of new topics. */
   partitions: number;
+  /** Of new topics. By default three, or as many as a smaller cluster has brokers. */
+  replicas?: number;
   /** Of the batches that Landfall writes. */
   compression?: Compression;
   /** If set, events are published in Confluent's framing. */
   registry?: RegistrySettings;
   tls?: { ca?: string; cert?: string; key?: string };
   sasl?: { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string };
+  /** Called when a broker's quota holds a request back. */
+  onThrottle?: (ms: number) => void;
 }
 
 const MAX_TOPIC_LENGTH = 249;

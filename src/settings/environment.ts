@@ -42,6 +42,7 @@ export const variables = z.object({
   LANDFALL_KAFKA_SASL_USERNAME: z.string().optional(),
   LANDFALL_KAFKA_SASL_PASSWORD: z.string().optional(),
   LANDFALL_KAFKA_PARTITIONS: wholeNumber(1, 1000).default(6),
+  LANDFALL_KAFKA_REPLICAS: wholeNumber(1, 100).optional(),
   LANDFALL_KAFKA_COMPRESSION: oneOf(COMPRESSIONS).default('none'),
   LANDFALL_SCHEMA_REGISTRY_URL: registryUrls.optional(),
   LANDFALL_SCHEMA_REGISTRY_USERNAME: z.string().optional(),

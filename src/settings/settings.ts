@@ -147,6 +147,7 @@ export function parseSettings(
       brokers: env.LANDFALL_KAFKA_BROKERS,
       prefix: env.LANDFALL_PREFIX,
       partitions: env.LANDFALL_KAFKA_PARTITIONS,
+      replicas: env.LANDFALL_KAFKA_REPLICAS,
       compression: env.LANDFALL_KAFKA_COMPRESSION,
       registry: registryOf(env),
       tls: tlsOf('KAFKA'),

@@ -7,7 +7,7 @@ import { migrate } from '../../src/service/migrate.js';
 import { parseSettings } from '../../src/settings/settings.js';
 import { parentChildSink } from '../../src/sinks/parent-child.js';
 import { freePort } from '../../src/stack/ports.js';
-import { withKafka } from '../../src/kafka/client.js';
+import { withAdmin } from '../support/operator.js';
 import { createDeployment, type TestDeployment } from '../support/deployment.js';
 import { deploy } from '../support/fixture.js';
 import { NARROW_SCHEMA } from '../support/narrow-schema.js';
@@ -209,9 +209,7 @@ describe('landfall doctor', () => {
     await t.db.run('CREATE TABLE t_later (id INT PRIMARY KEY)');
     const config = { 'cleanup.policy': 'compact', 'retention.ms': '60000', 'max.message.bytes': '1000' };
     const configEntries = Object.entries(config).map(([name, value]) => ({ name, value }));
-    await withKafka(t.settings.kafka!, async ({ kafka }) => {
-      const admin = kafka.admin();
-      await admin.connect();
+    await withAdmin(t.settings.kafka!, async (admin) => {
       const resource = { type: 2, name: `${t.name}.${t.name}.t_sq_rankings`, configEntries };
       await admin.alterConfigs({ validateOnly: false, resources: [resource] });
     });

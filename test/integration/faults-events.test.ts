@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { MAX_JSON_DEPTH, MAX_ROW_BYTES } from '../../src/engine/limits.js';
-import { withKafka } from '../../src/kafka/client.js';
+import { withProducer } from '../support/operator.js';
 import { encodeEvent } from '../../src/events/events.js';
 import { autoIncrements } from '../support/clean-tables.js';
 import type { TestDeployment } from '../support/deployment.js';
@@ -23,11 +23,9 @@ import { until } from '../support/until.js';
 const ONE_PARTITION = { LANDFALL_KAFKA_PARTITIONS: '1' };
 
 const produce = (app: TestDeployment, table: string, values: (Buffer | null)[]) =>
-  withKafka(app.settings.kafka!, async (client) => {
-    const producer = client.kafka.producer({ retry: { retries: 5 } });
-    await producer.connect();
-    await producer.send({ topic: topicFor(app, table), messages: values.map((value) => ({ value })) });
-  });
+  withProducer(app.settings.kafka!, (producer) =>
+    producer.send({ topic: topicFor(app, table), messages: values.map((value) => ({ value })) }),
+  );
 
 describe.concurrent('rows', () => {
   test('old and new rows all land when staging is truncated and ids are reused while processors lag', async () => {

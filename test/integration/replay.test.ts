@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { sleep } from '../../src/common/lifecycle.js';
-import { withKafka } from '../../src/kafka/client.js';
+import { withAdmin } from '../support/operator.js';
 import { autoIncrements, cleanContent } from '../support/clean-tables.js';
 import type { TestDeployment } from '../support/deployment.js';
 import { deploy } from '../support/fixture.js';
@@ -30,9 +30,7 @@ const written = (counts: Record<string, number[]>) =>
   Object.values(counts).reduce((sum, [inserted, changed]) => sum + inserted! + changed!, 0);
 
 const kafkaAdmin = <T>(t: TestDeployment, ask: (admin: any) => Promise<T>) =>
-  withKafka(t.settings.kafka!, async (client) => {
-    const admin = client.kafka.admin();
-    await admin.connect();
+  withAdmin(t.settings.kafka!, async (admin) => {
     await admin.fetchTopicOffsets(`${t.name}.${t.name}.scrape_cache`);
     return ask(admin);
   });

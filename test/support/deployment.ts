@@ -5,6 +5,7 @@ import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { Admin } from 'kafkajs';
 import { createConnection, format, type Connection } from 'mysql2/promise';
 import { createLogger, type LogLevel } from '../../src/common/log.js';
 import { packageFile } from '../../src/common/package-file.js';
@@ -14,7 +15,7 @@ import { migrate } from '../../src/service/migrate.js';
 import { runService, type PartName } from '../../src/service/service.js';
 import type { Config } from '../../src/settings/config.js';
 import { parseSettings } from '../../src/settings/settings.js';
-import { withKafka } from '../../src/kafka/client.js';
+import { withAdmin } from './operator.js';
 import { until } from './until.js';
 
 export interface Servers {
@@ -159,15 +160,11 @@ export async function createDeployment({ mysqlUrl, kafkaBrokers }: Servers, opti
       await db.close();
       rmSync(dir, { recursive: true, force: true });
       if (!settings.kafka) return;
-      await withKafka(settings.kafka, (client) =>
-        client.call(async () => {
-          const admin = client.kafka.admin();
-          await admin.connect();
-          await admin.deleteTopics({
-            topics: (await admin.listTopics()).filter((topic) => topic.startsWith(`${name}.`)),
-          });
-        }),
-      ).catch(() => undefined);
+      const deleteTopics = async (admin: Admin) =>
+        admin.deleteTopics({
+          topics: (await admin.listTopics()).filter((topic) => topic.startsWith(`${name}.`)),
+        });
+      await withAdmin(settings.kafka, deleteTopics, 1).catch(() => undefined);
     },
   };
 }

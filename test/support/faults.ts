@@ -8,6 +8,7 @@ import { decodeEvent, isEvent, type ChangeEvent } from '../../src/events/events.
 import { Fetcher } from '../../src/kafka/fetcher.js';
 import { topicOf } from '../../src/kafka/settings.js';
 import type { spawnLandfall, TestDeployment } from './deployment.js';
+import { withAdmin } from './operator.js';
 import { until } from './until.js';
 
 export type Command = ReturnType<typeof spawnLandfall>;
@@ -25,11 +26,7 @@ export const withTopics = <T>(app: TestDeployment, work: (admin: TopicAdmin) => 
 
 /** kafkajs's own admin client, to do to Kafka what an operator might. */
 export const asOperator = <T>(app: TestDeployment, work: (admin: Admin) => Promise<T>) =>
-  withKafka(app.settings.kafka!, async (client) => {
-    const admin = client.kafka.admin({ retry: { retries: 5 } });
-    await admin.connect();
-    return work(admin);
-  });
+  withAdmin(app.settings.kafka!, work);
 
 export const topicLength = (app: TestDeployment, table = STAGING) =>
   withTopics(app, (admin) => admin.length(topicFor(app, table)));
