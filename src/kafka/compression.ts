@@ -63,7 +63,7 @@ const LOADERS: Record<Compression, () => Methods | Promise<Methods>> = {
   }),
 
   async snappy() {
-    const { default: snappy } = await import('snappyjs');
+    const snappy = await import('snappyjs');
     return {
       compress: (bytes) => snappy.compress(bytes),
       decompress(bytes) {
@@ -79,7 +79,7 @@ const LOADERS: Record<Compression, () => Methods | Promise<Methods>> = {
   },
 
   async lz4() {
-    const { default: lz4 } = await import('lz4-napi');
+    const lz4 = await import('lz4-napi');
     return {
       compress: (bytes) => lz4.compressFrameSync(bytes),
       decompress: (bytes) => lz4.decompressFrameSync(checkedLz4Frame(bytes)),
@@ -87,7 +87,7 @@ const LOADERS: Record<Compression, () => Methods | Promise<Methods>> = {
   },
 
   async zstd() {
-    const { default: zstd } = await import('@bokuweb/zstd-wasm');
+    const zstd = await import('@bokuweb/zstd-wasm');
     await zstd.init();
     return {
       compress: (bytes) => asBuffer(zstd.compress(bytes)),
