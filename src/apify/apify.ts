@@ -4,14 +4,15 @@ import pRetry from 'p-retry';
 import { LandfallError, messageOf } from '../common/errors.js';
 import { printable } from '../common/text.js';
 import type { ActorInput, ApifyAccess } from '../settings/stages.js';
+import { pricesOf, type PricedRun, type Prices } from './pricing.js';
 
-export interface RemoteRun {
+export interface RemoteRun extends Prices {
   id: string;
   datasetId: string;
   status: string;
   ended: boolean;
   message: string | null;
-  /** Null where Apify does not tell, as for some actors that are paid by the result. */
+  /** Preliminary until some seconds after the ending, and null where Apify does not tell. */
   costUsd: number | null;
 }
 
@@ -151,6 +152,7 @@ export class Apify {
       ended: ENDINGS.includes(run.status),
       message: run.statusMessage ? this.#safe(run.statusMessage) : null,
       costUsd: run.usageTotalUsd ?? null,
+      ...pricesOf(run as PricedRun),
     };
   }
 

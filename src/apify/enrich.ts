@@ -40,27 +40,30 @@ function inputOf(actor: BatchActor, subjects: string[]): ActorInput {
   }
 }
 
-/** One pass over what is due, so a subject is asked about once a turn. */
-export async function* batches(stages: Stages, enrichment: Enrichment): AsyncGenerator<Order, void> {
+/** The id of the last subject that has been asked about in this turn, by source. */
+type Progress = Map<string, Id>;
+
+/** What is due past `progress`, which it moves on. So a subject is asked about once a turn. */
+export async function* batches(
+  stages: Stages,
+  enrichment: Enrichment,
+  progress: Progress = new Map(),
+): AsyncGenerator<Order, void> {
   const { stage } = enrichment;
   for (const source of sourcesOf(stages.settings, stage)) {
     const actor = enrichment.actor(stages.settings, source);
-    for (let after: Id = 0; ;) {
-      const due = await enrichment.due(stages, source, after, actor.batchSize);
+    for (;;) {
+      const due = await enrichment.due(stages, source, progress.get(source) ?? 0, actor.batchSize);
       if (due.length === 0) break;
-      after = due.at(-1)!.id;
+      progress.set(source, due.at(-1)!.id);
       const subjects = due.map(({ subject }) => subject);
       yield { stage, source, actor, subjects, input: inputOf(actor, subjects) };
     }
   }
 }
 
-/** Resumes the open runs, then keeps up to `runsAtOnce` going until the orders or the day's money run out. */
-export async function enrich(
-  turn: Turn,
-  enrichment: Enrichment,
-  orders: AsyncIterable<Order> | Order[],
-): Promise<Run[]> {
+/** Resumes the open runs, then keeps up to `runsAtOnce` going until the queue is empty or the day's money is spent. */
+export async function enrich(turn: Turn, enrichment: Enrichment, resumeOnly = false): Promise<Run[]> {
   const runs: Run[] = [];
   const errors: unknown[] = [];
   const going = new Set<Promise<unknown>>();
@@ -90,13 +93,25 @@ export async function enrich(
     return undefined;
   };
 
-  try {
-    for (const run of await openRuns(turn.db, enrichment.stage)) launch(run);
-    for await (const order of orders) {
+  const progress: Progress = new Map();
+  /** Says whether the turn may go on. */
+  const placeAll = async (): Promise<boolean> => {
+    for await (const order of batches(turn, enrichment, progress)) {
       const run = await place(order);
       if (run?.finished_at) runs.push(run);
       else if (run) launch(run, order);
-      if (run?.finished_at || errors.length > 0) break;
+      if (run?.finished_at || errors.length > 0) return false;
+    }
+    return errors.length === 0;
+  };
+
+  try {
+    for (const run of await openRuns(turn.db, enrichment.stage)) launch(run);
+    // What was queued while the last runs were going does not wait for the next turn.
+    for (let more = !resumeOnly; more;) {
+      const ended = runs.length;
+      more = (await placeAll()) && (going.size > 0 || runs.length > ended);
+      await Promise.all(going);
     }
   } finally {
     await Promise.all(going);

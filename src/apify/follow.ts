@@ -3,15 +3,12 @@ import { sleep } from '../common/lifecycle.js';
 import type { Transaction } from '../mysql/session.js';
 import type { RemoteRun } from './apify.js';
 import type { Turn } from './context.js';
-import { closeRun, exclusively, readRun, updateRun, type Run, type RunStatus } from './ledger.js';
+import { costOf, judge, type Ending } from './ending.js';
+import { addBlanks, closeRun, exclusively, readRun, updateRun, type Run } from './ledger.js';
+import { isBlank } from './staging.js';
 import { findStarted, start, type Order } from './start.js';
 
-export interface Ending {
-  status: RunStatus;
-  note: string | null;
-}
-
-/** What a stage does with a run's items. Each call shares a transaction with the run's record, so it counts once. */
+/** What a stage does with a run's items, blank ones aside. Each call shares a transaction with the run's record, so it counts once. */
 export interface Reader {
   /** Takes the items all at once, when the run has ended, rather than as they come. */
   atEnd?: boolean;
@@ -21,30 +18,8 @@ export interface Reader {
 }
 
 const PAGE = 250;
-/** An actor that is paid by the event stops short of its cap, and calls that a success. */
-const NEAR_CAP = 0.95;
-
-function judge(run: Run, remote: RemoteRun | undefined, expired: boolean): Ending {
-  if (run.stop_reason === 'cached')
-    return { status: 'succeeded', note: 'Stopped at a page that was already cached.' };
-  if (run.stop_reason === 'unreadable') {
-    return {
-      status: 'failed',
-      note: 'No item has a url. Name the field in jobs.fields.url in landfall.config.js.',
-    };
-  }
-  if (!remote || expired)
-    return { status: 'lost', note: 'Apify deleted the run or its items before they were all read.' };
-  if (
-    run.stop_reason === 'cost' ||
-    (remote.status === 'SUCCEEDED' && (remote.costUsd ?? 0) >= run.cap_usd * NEAR_CAP)
-  ) {
-    const note = `It reached its cap of $${run.cap_usd.toFixed(2)}. Raise the actor's maxUsd or LANDFALL_APIFY_MAX_RUN_USD.`;
-    return { status: 'incomplete', note };
-  }
-  const status = remote.status.toLowerCase() as RunStatus;
-  return { status, note: status === 'succeeded' ? null : remote.message };
-}
+/** A cost that is still changing after this many waits for it is taken as it stands. */
+const MAX_SETTLE_WAITS = 6;
 
 /**
  * Takes a recorded run to its end: starts it if there is an order, else finds it, and reads it from where
@@ -65,12 +40,16 @@ export async function follow(turn: Turn, recorded: Run, reader: Reader, order?: 
     });
   };
   const take = (items: unknown[]): Promise<void> =>
-    write(async (tx) =>
-      updateRun(tx, run, {
-        ...(await reader.take(tx, run, items)),
-        items_read: run.items_read + items.length,
-      }),
-    );
+    write(async (tx) => {
+      const found = items.filter((item) => !isBlank(item));
+      const progress = found.length > 0 ? await reader.take(tx, run, found) : {};
+      await addBlanks(tx, run, items.length - found.length);
+      return updateRun(tx, run, { ...progress, items_read: run.items_read + items.length });
+    });
+  const noteCost = async (remote: RemoteRun): Promise<void> => {
+    const cost_usd = costOf(run, remote);
+    if (cost_usd !== run.cost_usd) run = await updateRun(db, run, { cost_usd });
+  };
   const close = async (ending: Ending, cost_usd: number | null): Promise<Run> => {
     await write(async (tx) => closeRun(tx, run, { ...(await reader.finish(tx, run, ending)), cost_usd }));
     const { status, items_read: items, cost_usd: costUsd, note } = run;
@@ -90,10 +69,17 @@ export async function follow(turn: Turn, recorded: Run, reader: Reader, order?: 
   let aborted = false;
   let expired = false;
   let remote: RemoteRun | undefined;
+  let endedAt: number | undefined;
+  let lastCost: number | null | undefined;
   // The status is read before the items: only an empty page after the ending shows that all were read.
   while ((remote = await apify.run(id))) {
-    if (remote.costUsd !== run.cost_usd) run = await updateRun(db, run, { cost_usd: remote.costUsd });
-    // Apify enforces the cap only on actors that are paid by the event.
+    if (remote.ended) endedAt ??= performance.now();
+    // Apify's cost is preliminary for some seconds after the ending. Both caps and the verdict need the final one.
+    const waited = endedAt === undefined ? 0 : (performance.now() - endedAt) / turn.settings.settleWaitMs;
+    const settled = waited >= (remote.costUsd === lastCost ? 1 : MAX_SETTLE_WAITS);
+    lastCost = remote.costUsd;
+    await noteCost(remote);
+    // Apify stops a run at its cap too. This is in case it does not, since its docs disagree on which runs.
     if (!remote.ended && !run.stop_reason && (remote.costUsd ?? 0) >= run.cap_usd) {
       run = await updateRun(db, run, { stop_reason: 'cost' });
     }
@@ -106,12 +92,11 @@ export async function follow(turn: Turn, recorded: Run, reader: Reader, order?: 
       else if (page?.length) await take(page);
     } while (page?.length && (remote.ended || page.length === PAGE || (run.stop_reason && !aborted)));
     expired = !page;
-    if (remote.ended) break;
-    await sleep(turn.pollMs, signal);
+    if (settled) break;
+    await sleep(remote.ended ? Math.min(turn.pollMs, turn.settings.settleWaitMs) : turn.pollMs, signal);
     signal.throwIfAborted();
   }
   if (held.length > 0) await take(held);
-  // The cost settles a moment after the ending.
-  const last = remote && ((await apify.run(id)) ?? remote);
-  return close(judge(run, last, expired), last?.costUsd ?? null);
+  if (remote) await noteCost(remote);
+  return close(judge(run, expired ? undefined : remote), remote ? run.cost_usd : null);
 }

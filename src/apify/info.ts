@@ -7,7 +7,7 @@ import { isObject } from '../processors/values.js';
 import type { CompanySource } from '../processors/companies/company-info-sink.js';
 import type { Stages } from './context.js';
 import type { Enrichment } from './enrich.js';
-import type { Run } from './ledger.js';
+import { itemsFound, type Run } from './ledger.js';
 import { stage, storable, UNHEARD } from './staging.js';
 import { IS_DUE, joinSubjects, markAnswered, putOff, subjectsOf, unanswered } from './subjects.js';
 
@@ -78,7 +78,7 @@ export const info: Enrichment = {
       return { items_stored: new Set([...found.values()].flat()).size, items_unreadable };
     },
     async finish(tx, run, given) {
-      const unreadable = run.items_read > 0 && run.items_unreadable === run.items_read;
+      const unreadable = run.items_unreadable > 0 && run.items_unreadable === itemsFound(run);
       const note = `No item has a name. Map the actor's in stages.companies.${source}.fields in landfall.config.js.`;
       const ending =
         unreadable && given.status === 'succeeded' ? ({ status: 'failed', note } as const) : given;

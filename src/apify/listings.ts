@@ -3,8 +3,9 @@ import type { Session, Transaction } from '../mysql/session.js';
 import { find, type Stored } from '../sinks/find.js';
 import { fit, type Findings } from '../sinks/fit.js';
 import type { Stages } from './context.js';
-import type { Ending, Reader } from './follow.js';
-import type { Run } from './ledger.js';
+import type { Ending } from './ending.js';
+import type { Reader } from './follow.js';
+import { itemsFound, type Run } from './ledger.js';
 import { removeUnseen, see } from './sightings.js';
 import { stage, storable, urlIn } from './staging.js';
 
@@ -91,7 +92,7 @@ const UNREADABLE_AFTER = 20;
 function counted(run: Run, items: unknown[], { stored, withoutUrl }: Cached): Partial<Run> {
   const items_unreadable = run.items_unreadable + withoutUrl;
   const unreadable =
-    items_unreadable === run.items_read + items.length && items_unreadable >= UNREADABLE_AFTER;
+    items_unreadable === itemsFound(run) + items.length && items_unreadable >= UNREADABLE_AFTER;
   return {
     items_stored: run.items_stored + stored,
     items_unreadable,
@@ -103,7 +104,7 @@ function counted(run: Run, items: unknown[], { stored, withoutUrl }: Cached): Pa
 function doubted(run: Run, ending: Ending): Ending {
   if (ending.status !== 'succeeded' || run.stop_reason === 'cached') return ending;
   const incomplete = (note: string): Ending => ({ status: 'incomplete', note });
-  if (run.items_read === 0)
+  if (itemsFound(run) === 0)
     return incomplete("It found no listings. Check the actor's input and its log on Apify.");
   if (run.items_read >= (run.max_items ?? Infinity))
     return incomplete(`It stopped at its input's maxItems, ${run.max_items}. Raise that.`);
@@ -124,7 +125,7 @@ export function incrementalReader(stages: Stages, pageSize: number): Reader {
       cached.rows.forEach((row, index) => {
         const known = row === 'unfit' || (row && compareIds(row.id, trusted) <= 0);
         progress.cached_streak = known ? progress.cached_streak + 1 : 0;
-        const endsPage = (run.items_read + index + 1) % pageSize === 0;
+        const endsPage = (itemsFound(run) + index + 1) % pageSize === 0;
         if (endsPage && progress.cached_streak >= pageSize) progress.stop_reason = 'cached';
       });
       return progress;

@@ -75,8 +75,7 @@ export function confirmRemovals({ db, jobsDatabase }: Stages): Promise<Run[]> {
     if (withheld.length === 0)
       throw new LandfallError('No full scrape is waiting for its removals to be confirmed.');
     const runs: Run[] = [];
-    for (const run of withheld)
-      runs.push(await closeRun(tx, run, await removeUnseen(tx, jobsDatabase, run, 1)));
+    for (const run of withheld) runs.push(await closeRun(tx, run, await removeUnseen(tx, jobsDatabase, run)));
     return runs;
   });
 }

@@ -5,7 +5,7 @@ import type { Session } from '../mysql/session.js';
 import { idList, list, qualified } from '../mysql/sql.js';
 import { portalOf } from '../processors/jobs/listings.js';
 import type { Stages } from './context.js';
-import type { Ending } from './follow.js';
+import type { Ending } from './ending.js';
 import { exclusively, type Run } from './ledger.js';
 
 const CHUNK = 5000;
@@ -64,12 +64,15 @@ export async function adoptListings(
 
 const UNSEEN = 'portal = ? AND NOT removed AND COALESCE(seen_at, known_since) < ?';
 
-/** Marks the listings that a complete run did not see, unless they are more than the share of the portal's. */
+/**
+ * Marks the listings that a complete run did not see, unless that is in doubt: they are more than the share of the
+ * portal's, or the run may have stopped at its cap. With no share, the user has confirmed it.
+ */
 export async function removeUnseen(
   tx: Session,
   jobsDatabase: string,
   run: Run,
-  maxShare: number,
+  maxShare?: number,
 ): Promise<Ending> {
   const where = [run.source, run.created_at];
   // Listings that this run found make the portal no more plausible: they may be the old ones under new urls.
@@ -80,12 +83,18 @@ export async function removeUnseen(
   );
   const [listed, unseen] = [counts!.listed, Number(counts!.unseen)];
   const share = `${formatCount(unseen)} of ${counted(listed, 'listing')}`;
-  if (unseen > listed * maxShare) {
-    const note =
-      `It would mark ${share} removed, and the limit is ${Math.round(maxShare * 100)}%. Check that the actor's input covers ` +
-      'the whole portal. If they are really gone, run `landfall scrape full --confirm-removals`.';
-    return { status: 'withheld', note };
+  const withhold = (doubt: string): Ending => ({
+    status: 'withheld',
+    note: `It would mark ${share} removed, ${doubt} If they are really gone, run \`landfall scrape full --confirm-removals\`.`,
+  });
+  if (maxShare !== undefined && unseen > listed * maxShare) {
+    const limit = Math.round(maxShare * 100);
+    return withhold(`and the limit is ${limit}%. Check that the actor's input covers the whole portal.`);
   }
+  if (maxShare !== undefined && unseen > 0 && run.cost_usd === null)
+    return withhold(
+      "but Apify told no cost, so the run may have stopped at its cap. Check the run's log on Apify.",
+    );
   await tx.run(
     `INSERT INTO ${qualified(jobsDatabase, 't_listing_status')} (url, removed_at) SELECT url, NOW() FROM landfall_listings WHERE ${UNSEEN}`,
     where,

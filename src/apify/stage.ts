@@ -101,11 +101,7 @@ export async function runStage(
     };
     runs = isScrape(stage)
       ? await scrape(turn, stage, options.resumeOnly ? [] : scrapeOrders(stages, stage), options)
-      : await enrich(
-          turn,
-          enrichmentOf(stage),
-          options.resumeOnly ? [] : batches(stages, enrichmentOf(stage)),
-        );
+      : await enrich(turn, enrichmentOf(stage), options.resumeOnly);
   }
   return stage === 'enrich-info' ? { runs, salaries: await storeBenchmarks(stages, signal) } : { runs };
 }

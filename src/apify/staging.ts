@@ -4,7 +4,7 @@ import type { Transaction } from '../mysql/session.js';
 import { ident, list } from '../mysql/sql.js';
 import { MAX_JSON_DEPTH } from '../engine/limits.js';
 import type { Notes } from '../engine/pipeline.js';
-import { fieldOf, nestsDeeper } from '../processors/values.js';
+import { fieldOf, isObject, nestsDeeper } from '../processors/values.js';
 
 /** For a first look at an item. Its pipeline reads it again, and reports what is wrong with it. */
 export const UNHEARD: Notes = {
@@ -17,6 +17,14 @@ export const UNHEARD: Notes = {
 export function urlIn(item: unknown, path: string): string | null {
   const url = fieldOf(item, path);
   return typeof url === 'string' ? url.trim().toWellFormed() || null : null;
+}
+
+/**
+ * Fields that start with `#` are an actor's own notes. Generic scrapers store an item of nothing else for each page
+ * that gives no result, such as a page of search results. If it reports an error, it is not blank.
+ */
+export function isBlank(item: unknown): boolean {
+  return isObject(item) && !item['#error'] && Object.keys(item).every((name) => name.startsWith('#'));
 }
 
 /** JSON that MySQL takes, since one item that it refused would block the run's others. */

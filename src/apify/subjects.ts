@@ -1,5 +1,5 @@
 import type { Session } from '../mysql/session.js';
-import type { Ending } from './follow.js';
+import type { Ending } from './ending.js';
 import { NEVER_RAN, type Run } from './ledger.js';
 import type { StageName, StageSettings } from '../settings/stages.js';
 import { hashOf } from './sightings.js';

@@ -43,6 +43,7 @@ export const stageVariables = z.object({
     .refine((ms) => ms <= 3_600_000, 'must be an hour at most')
     .default(5000),
   LANDFALL_APIFY_START_WAIT: duration.default(120_000),
+  LANDFALL_APIFY_SETTLE_WAIT: duration.default(10_000),
   LANDFALL_APIFY_LISTINGS_ACTOR: actorId.optional(),
   LANDFALL_APIFY_DETAILS_ACTOR: actorId.optional(),
   LANDFALL_APIFY_LINKEDIN_ACTOR: actorId.optional(),
@@ -152,6 +153,8 @@ export interface StageSettings extends Checked {
   maxDayUsd: number;
   /** How long a run whose start got no answer is looked for. */
   startWaitMs: number;
+  /** How long after a run's ending its cost is taken to be final. */
+  settleWaitMs: number;
 }
 
 /** The variables name the actors of the spec's portal and of the company sources, so a config file is optional. */
@@ -206,7 +209,14 @@ export function parseStageSettings(
   const url = env.LANDFALL_APIFY_URL.replace(/(\/v2)?\/*$/, '');
   const apify = token === undefined ? undefined : { token, url, pollMs: env.LANDFALL_APIFY_POLL_INTERVAL };
   return {
-    stages: { ...checked.data, apify, maxRunUsd, maxDayUsd, startWaitMs: env.LANDFALL_APIFY_START_WAIT },
+    stages: {
+      ...checked.data,
+      apify,
+      maxRunUsd,
+      maxDayUsd,
+      startWaitMs: env.LANDFALL_APIFY_START_WAIT,
+      settleWaitMs: env.LANDFALL_APIFY_SETTLE_WAIT,
+    },
     mistakes,
   };
 }

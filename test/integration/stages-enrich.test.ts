@@ -50,6 +50,23 @@ describe('enrich details', () => {
     expect(await d.count('descriptions')).toBe(450);
   });
 
+  test('empties its queue in one turn, with the jobs that arrive during its last run', async () => {
+    await using d = await deployStages();
+    await d.cache(listings(5));
+    await d.reconcile();
+    d.apify.actors[DETAILS] = (input) => ({
+      items: [{ '#error': false, '#debug': {} }, ...urlsOf(input).map((url) => detailPage(url))],
+      holdAt: d.apify.runs.length === 0 ? 2 : undefined,
+    });
+    const turn = d.stage('enrich-details');
+    await until(async () => (await d.count('t_job_details')) > 0, 'the first run');
+    await d.cache(listings(1005, 6));
+    await d.reconcile();
+    delete d.apify.runs[0]!.script.holdAt;
+    expect(await turn).toHaveLength(11);
+    expect(await d.count('t_job_details')).toBe(1005);
+  });
+
   test('a dead listing is tried after growing waits and then parked; failed runs park nothing', async () => {
     await using d = await deployStages({ config: { stages: { maxTries: 3 } } });
     await d.cache(listings(3));

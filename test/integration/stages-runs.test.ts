@@ -101,6 +101,29 @@ describe('a run is paid for once', () => {
 });
 
 describe('cost', () => {
+  test("the day's cap counts a short run at its final cost", async () => {
+    await using d = await deployStages({
+      env: { LANDFALL_APIFY_MAX_DAY_USD: '3', LANDFALL_APIFY_SETTLE_WAIT: '1s' },
+    });
+    d.apify.actors[LISTINGS] = () => ({ items: listings(19), usdPerItem: 0.08, settlesAfterMs: 900 });
+    expect(await d.stage('scrape-incremental')).toMatchObject([{ status: 'succeeded', cost_usd: 1.52 }]);
+    expect(await d.stage('scrape-full')).toMatchObject([{ status: 'over-budget' }]);
+  });
+
+  test('a run that Apify aborts at its cap says so', async () => {
+    await using d = await deployStages();
+    d.apify.actors[LISTINGS] = () => ({
+      items: listings(50),
+      pricing: 'event',
+      usdPerItem: 0.125,
+      ending: 'ABORTED',
+    });
+    expect(await d.stage('scrape-full')).toMatchObject([
+      { status: 'incomplete', note: expect.stringContaining('cap of $2.00, and was aborted') },
+    ]);
+    expect(d.apify.requests.filter((line) => line.endsWith('/abort'))).toEqual([]);
+  });
+
   test("a run that passes its cap is aborted, and the day's cap refuses the next", async () => {
     await using d = await deployStages({
       env: { LANDFALL_APIFY_MAX_RUN_USD: '1', LANDFALL_APIFY_MAX_DAY_USD: '2' },

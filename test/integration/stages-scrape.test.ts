@@ -96,7 +96,38 @@ describe('scrape incremental', () => {
   });
 });
 
+const BLANK = { '#error': false, '#debug': { url: 'https://jobs.ams.at/search', statusCode: 200 } };
+
 describe('scrape full', () => {
+  test('a run that succeeds at its cap marks nothing, though its cost shows only later', async () => {
+    await using d = await deployStages({ env: { LANDFALL_APIFY_SETTLE_WAIT: '2s' } });
+    await d.cache(listings(380));
+    d.apify.actors[LISTINGS] = () => ({
+      items: listings(380),
+      pricing: 'event',
+      usdPerItem: 2 / 320,
+      settlesAfterMs: 1900,
+    });
+    expect(await d.stage('scrape-full')).toMatchObject([
+      { status: 'incomplete', items_read: 320, cost_usd: 2, note: expect.stringContaining('cap of $2.00') },
+    ]);
+    expect(await d.count('t_listing_status')).toBe(0);
+  });
+
+  test("an actor's notes on pages without results are no listings, and no fault", async () => {
+    await using d = await deployStages();
+    await d.cache(listings(10));
+    const items = [
+      ...Array<object>(25).fill(BLANK),
+      ...listings(11, 2).flatMap((item) => [{ ...item, ...BLANK }, BLANK]),
+    ];
+    d.apify.actors[LISTINGS] = () => ({ items, perLook: 7 });
+    expect(await d.stage('scrape-full')).toMatchObject([
+      { status: 'succeeded', items_read: 45, items_stored: 1, note: 'Marked 1 of 10 listings removed.' },
+    ]);
+    expect(await d.count('scrape_cache')).toBe(11);
+  });
+
   test("marks the portal's missing listings removed, deletes nothing, and revives those that return", async () => {
     await using d = await deployStages();
     await d.cache([...listings(10), { url: 'https://www.karriere.at/jobs/1' }]);
@@ -137,7 +168,13 @@ describe('scrape full', () => {
       [{ items: [] }, 'incomplete'],
       [{ items: listings(19) }, 'incomplete'],
       [{ items: [...listings(17), { error: 'Page 2 failed' }] }, 'incomplete'],
-      [{ items, payPerEvent: true, usdPerItem: 0.06 }, 'incomplete'],
+      [{ items: [...listings(17), { '#error': true, '#debug': { url: 'page 2' } }] }, 'incomplete'],
+      [{ items: [BLANK] }, 'incomplete'],
+      [{ items, pricing: 'event', usdPerItem: 0.06 }, 'incomplete'],
+      // $0.90 is well under the cap, but pays for no further result.
+      [{ items, pricing: 'event', usdPerItem: 0.3 }, 'incomplete'],
+      [{ items, pricing: 'result', usdPerItem: 0.06 }, 'incomplete'],
+      [{ items, pricing: 'untold', usdPerItem: 0.06 }, 'withheld'],
     ] as const) {
       d.apify.actors[LISTINGS] = () => ({ ...script, items: [...script.items] });
       expect(await d.stage('scrape-full')).toMatchObject([{ status }]);

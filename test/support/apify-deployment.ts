@@ -46,6 +46,7 @@ export async function createStagesDeployment(servers: Servers, options: Deployme
       LANDFALL_APIFY_TOKEN: apify.token,
       LANDFALL_APIFY_POLL_INTERVAL: '5ms',
       LANDFALL_APIFY_START_WAIT: '300ms',
+      LANDFALL_APIFY_SETTLE_WAIT: '1ms',
       LANDFALL_APIFY_LISTINGS_ACTOR: LISTINGS,
       LANDFALL_APIFY_DETAILS_ACTOR: DETAILS,
       ...options.env,

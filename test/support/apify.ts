@@ -1,6 +1,6 @@
 /**
  * A stand-in for Apify on a loopback port: the endpoints that Landfall calls, in the shapes of Apify's
- * OpenAPI description. A run advances each time that it is looked at, so tests never wait for a clock.
+ * OpenAPI description. A run advances each time that it is looked at, so only a cost that settles late needs a clock.
  */
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
@@ -17,8 +17,13 @@ export interface Script {
   /** The run stands still at this many items, until the test deletes the property. */
   holdAt?: number;
   usdPerItem?: number;
-  /** A pay-per-event actor ends, successfully, when it reaches the run's cap. Others ignore the cap. */
-  payPerEvent?: boolean;
+  /**
+   * An actor that is paid by the event or the result comes to its `ending` at the run's cap. Others ignore the cap.
+   * No cost is reported for one that is paid by the result, nor for `untold`.
+   */
+  pricing?: 'event' | 'result' | 'untold';
+  /** The cost is reported as zero until this long after the ending. */
+  settlesAfterMs?: number;
 }
 
 export interface StandInRun {
@@ -180,9 +185,7 @@ function advance(run: StandInRun) {
     ending = 'SUCCEEDED',
     usdPerItem = 0.001,
   } = run.script;
-  const affordable = run.script.payPerEvent
-    ? Math.floor(run.options.maxTotalChargeUsd / usdPerItem)
-    : Infinity;
+  const affordable = run.script.pricing ? Math.floor(run.options.maxTotalChargeUsd / usdPerItem) : Infinity;
   const last = Math.min(items.length, affordable);
   run.laggingTotal = run.produced;
   if (run.status === 'READY') return void (run.status = 'RUNNING');
@@ -190,6 +193,32 @@ function advance(run: StandInRun) {
   if (run.status === 'ABORTING') run.status = 'ABORTED';
   else if (run.produced === last && holdAt > last) run.status = ending;
   if (run.status !== 'RUNNING') run.finishedAt = new Date();
+}
+
+function charges({ script, produced, finishedAt }: StandInRun) {
+  const { pricing, usdPerItem = 0.001, settlesAfterMs } = script;
+  const preliminary = settlesAfterMs && (!finishedAt || Date.now() < finishedAt.getTime() + settlesAfterMs);
+  const charged = preliminary ? 0 : produced;
+  if (pricing === 'untold') return { usageTotalUsd: null };
+  if (pricing === 'result')
+    return {
+      usageTotalUsd: null,
+      pricingInfo: {
+        pricingModel: 'PRICE_PER_DATASET_ITEM',
+        unitName: 'result',
+        pricePerUnitUsd: usdPerItem,
+      },
+    };
+  const actorChargeEvents = {
+    result: { eventTitle: 'Result', eventDescription: '', eventPriceUsd: usdPerItem },
+  };
+  return {
+    usageTotalUsd: charged * usdPerItem,
+    ...(pricing && {
+      pricingInfo: { pricingModel: 'PAY_PER_EVENT', pricingPerEvent: { actorChargeEvents } },
+      chargedEventCounts: { result: charged },
+    }),
+  };
 }
 
 function describe(run: StandInRun) {
@@ -206,7 +235,7 @@ function describe(run: StandInRun) {
     stats: {},
     options: run.options,
     generalAccess: 'RESTRICTED',
-    usageTotalUsd: run.produced * (run.script.usdPerItem ?? 0.001),
+    ...charges(run),
     defaultDatasetId: `${run.id}-dataset`,
     defaultKeyValueStoreId: `${run.id}-store`,
     defaultRequestQueueId: `${run.id}-queue`,
