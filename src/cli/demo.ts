@@ -1,14 +1,16 @@
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
 import getPort from 'get-port';
 import { createLogger } from '../common/log.js';
+import { packageFile } from '../common/package-file.js';
 import { formatCount } from '../common/text.js';
 import { FEEDS } from '../demo/crawler.js';
 import { runDemo, type Delay } from '../demo/demo.js';
 import { Database } from '../mysql/database.js';
 import { migrate } from '../service/migrate.js';
+import { commandOf } from '../settings/environment.js';
 import { readDuration } from '../settings/fields.js';
 import { parseSettings } from '../settings/settings.js';
 import { startStack, type Stack } from '../stack/index.js';
@@ -29,16 +31,33 @@ function duration(text: string): number {
 const showDelay = ({ medianMs, p99Ms }: Delay): string =>
   `median ${medianMs.toFixed(0)} ms, p99 ${p99Ms.toFixed(0)} ms`;
 
-async function show(stack: Stack, { for: forMs, json }: Options, signal: AbortSignal): Promise<void> {
+/** Leaves the demo's settings in its folder, and gives the command that runs Landfall with them from any shell. */
+async function share(dir: string, variables: Record<string, string>): Promise<string> {
+  const [path, config] = [join(dir, 'demo.env'), join(dir, 'landfall.config.mjs')];
+  await writeFile(config, 'export default {};\n');
+  const lines = Object.entries({ ...variables, LANDFALL_CONFIG: config }).map(
+    ([name, value]) => `${name}="${value}"\n`,
+  );
+  await writeFile(path, lines.join(''), { mode: 0o600 });
+  return commandOf({ LANDFALL_SETTINGS: path }, ['node', packageFile('bin/landfall.js')]);
+}
+
+async function show(
+  stack: Stack,
+  dir: string,
+  { for: forMs, json }: Options,
+  signal: AbortSignal,
+): Promise<void> {
   // The user's own settings stay out of it, so that sample rows can never reach real tables.
-  const settings = parseSettings({
+  const variables = {
     LANDFALL_MYSQL_URL: stack.mysqlUrl,
     LANDFALL_KAFKA_BROKERS: stack.kafkaBrokers,
     LANDFALL_PIPELINES: FEEDS.map(({ pipeline }) => pipeline).join(),
     LANDFALL_HTTP_PORT: String(
       await getPort({ port: Number(process.env.LANDFALL_HTTP_PORT) || 9464, host: '127.0.0.1' }),
     ),
-  });
+  };
+  const settings = { ...parseSettings(variables), command: await share(dir, variables) };
   await migrate(settings);
   const say = json ? console.error : console.log;
   const db = new Database(settings.mysql);
@@ -47,7 +66,9 @@ async function show(stack: Stack, { for: forMs, json }: Options, signal: AbortSi
     {
       forMs,
       onDashboard: (url) =>
-        say(`\nDashboard: ${url}\nA sample crawler is writing to staging. Ctrl-C stops everything.\n`),
+        say(
+          `\nDashboard: ${url}\nIn another terminal: ${settings.command} status\nA sample crawler is writing to staging. Ctrl-C stops everything.\n`,
+        ),
       onSecond(landed, delay) {
         const counts = [...landed].map(([name, rows]) =>
           `${name} +${formatCount(rows)}`.padEnd(name.length + 6),
@@ -91,7 +112,7 @@ export function addDemoCommand(program: Command): void {
         const dir = await mkdtemp(join(tmpdir(), 'landfall-demo-'));
         try {
           const stack = await startStack({ dir, log: createLogger('info'), signal });
-          await show(stack, options, signal).finally(() => stack.discard());
+          await show(stack, dir, options, signal).finally(() => stack.discard());
         } finally {
           await rm(dir, { recursive: true, force: true });
         }

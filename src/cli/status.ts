@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { sleep } from '../common/lifecycle.js';
 import { counted, formatCount, printable } from '../common/text.js';
+import { PATIENCE_SECONDS } from '../monitor/evidence.js';
 import type { PipelineStatus, Status } from '../monitor/status.js';
 import { UP_TO_DATE } from '../monitor/verdict.js';
 import { Watcher } from '../monitor/watcher.js';
@@ -13,6 +14,15 @@ const WATCH_MS = 2000;
 const duration = (seconds: number | null | undefined, suffix = ''): Cell =>
   typeof seconds === 'number' ? formatSeconds(seconds) + suffix : null;
 
+const capped = (count: number | null, isCapped: boolean): Cell =>
+  isCapped ? `${formatCount(count!)}+` : count;
+
+/** A delay that was measured a while ago says when. */
+function lastDelay({ freshness: { lastMs, ageSeconds } }: PipelineStatus): Cell {
+  if (lastMs === null) return null;
+  return duration(lastMs / 1000, ageSeconds! < PATIENCE_SECONDS ? '' : `, ${duration(ageSeconds)} ago`);
+}
+
 function hops({ mysql, kafka, reader }: Status): string[] {
   const lines = [
     `MySQL   ${mysql.error?.replace(/^MySQL: /, '') ?? `up at ${mysql.address}`}`,
@@ -23,7 +33,8 @@ function hops({ mysql, kafka, reader }: Status): string[] {
     reader.up ? 'up' : 'down',
     reader.heartbeatSeconds !== null && `heartbeat ${duration(reader.heartbeatSeconds)} ago`,
     reader.delaySeconds !== null && `has read up to ${duration(reader.delaySeconds)} ago`,
-    reader.outboxBatches > 0 && `${formatCount(reader.outboxBatches)} in the outbox`,
+    reader.outboxBatches > 0 &&
+      `${formatCount(reader.outboxBatches)}${reader.outboxCapped ? '+' : ''} in the outbox`,
     ...reader.snapshots.map(({ table, published }) => `snapshot of ${table} at ${counted(published, 'row')}`),
   ];
   return [...lines, `Reader  ${facts.filter(Boolean).join(', ')}`];
@@ -33,22 +44,28 @@ const COLUMNS: Record<string, (pipeline: PipelineStatus) => Cell> = {
   pipeline: ({ name }) => name,
   verdict: ({ verdict }) => verdict.replace('-', ' '),
   lag: ({ lag }) => lag,
-  behind: ({ lagSeconds }) => duration(lagSeconds),
-  pending: ({ pending, pendingCapped }) => (pendingCapped ? `${formatCount(pending!)}+` : pending),
+  behind: ({ lag, lagSeconds }) => duration(lagSeconds) ?? (lag ? 'unknown' : null),
+  pending: ({ pending, pendingCapped }) => capped(pending, pendingCapped),
   oldest: ({ oldestPendingSeconds }) => duration(oldestPendingSeconds || null),
-  parked: ({ parked }) => parked,
-  synced: ({ rows }) => rows && Object.values(rows).reduce((sum, { synced }) => sum + synced, 0),
-  rescued: ({ rows }) => rows && (rows.reconciler?.synced ?? 0),
-  freshness: ({ freshness: { lastMs } }) => duration(lastMs && lastMs / 1000),
+  parked: ({ parked, parkedCapped }) => capped(parked, parkedCapped),
+  'total synced': ({ rows }) => rows && Object.values(rows).reduce((sum, { synced }) => sum + synced, 0),
+  'total rescued': ({ rows }) => rows && (rows.reconciler?.synced ?? 0),
+  freshness: lastDelay,
   'last write': ({ lastWriteSeconds }) =>
     lastWriteSeconds !== null && lastWriteSeconds < 1 ? 'just now' : duration(lastWriteSeconds, ' ago'),
 };
 
 /** Each reason once, however many pipelines share it. A server's error is already in its own line. */
 function remarks({ mysql, kafka, pipelines, notices }: Status): string[] {
-  const worthSaying = pipelines.filter(
-    ({ reason }) => ![UP_TO_DATE, mysql.error, kafka.error].includes(reason),
-  );
+  const worthSaying = pipelines
+    .flatMap((pipeline) =>
+      (pipeline.faults.length > 0 ? pipeline.faults : [pipeline]).map(({ reason, help }) => ({
+        name: pipeline.name,
+        reason,
+        help,
+      })),
+    )
+    .filter(({ reason }) => ![UP_TO_DATE, mysql.error, kafka.error].includes(reason));
   const reasons = [...new Set(worthSaying.map(({ reason }) => reason))].map((reason) => {
     const alike = worthSaying.filter((one) => one.reason === reason);
     const subject =
@@ -60,6 +77,19 @@ function remarks({ mysql, kafka, pipelines, notices }: Status): string[] {
   return [...reasons, ...notices].map(
     ({ subject, message, help }) => `${subject}: ${message}${help ? ` (${help})` : ''}`,
   );
+}
+
+/** The parts' last errors, except those that have been quoted already. */
+function lastErrors({ errors, mysql, kafka }: Status, said: string[]): string[] {
+  // While a server is out, every part has the same error.
+  if (mysql.error ?? kafka.error) return [];
+  return errors
+    .filter(({ message }, index) => errors.findIndex((other) => other.message === message) === index)
+    .filter(({ message }) => !said.some((line) => line.includes(message)))
+    .map(({ part, pipeline, instance, ageSeconds, message }) => {
+      const source = `${part}${pipeline ? ` of ${pipeline}` : ''} on ${instance}`;
+      return `Last error of the ${source}, ${duration(ageSeconds)} ago: ${message}`;
+    });
 }
 
 function stageTable({ stages, at }: Status): string {
@@ -87,6 +117,7 @@ function formatStatus(status: Status): string {
     formatTable(Object.keys(COLUMNS), rows),
     stageTable(status),
     lines(remarks(status)),
+    lines(lastErrors(status, remarks(status))),
   ]
     .filter(Boolean)
     .join('\n\n');

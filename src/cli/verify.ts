@@ -1,7 +1,10 @@
 import type { Command } from 'commander';
+import { messageOf } from '../common/errors.js';
 import { counted, formatCount } from '../common/text.js';
+import { describeMissingHistory, HistoryCheck } from '../drivers/verify/history.js';
 import { verify, type Finding, type Verified } from '../drivers/verify/verify.js';
-import { choosePipelines } from '../settings/deployment.js';
+import type { Pipeline } from '../engine/pipeline.js';
+import { choosePipelines, type Deployment } from '../settings/deployment.js';
 import { count } from './arguments.js';
 import { showChange } from './changes.js';
 import { withDeployment } from './context.js';
@@ -34,6 +37,48 @@ function verdict(found: number, remaining: number, repair: boolean | undefined):
     : `Found ${differences}; ${formatCount(remaining)} could not be mended.`;
 }
 
+/** What a look at one pipeline's topic found. */
+interface History {
+  pipeline: string;
+  state: 'no-sign-of-loss' | 'missing' | 'unchecked';
+  message: string | null;
+}
+
+/** Staging and the clean tables agree all too well when both were lost. Only the topic can tell. */
+async function checkHistory(
+  { settings: { kafka }, db }: Deployment,
+  pipeline: Pipeline,
+  signal: AbortSignal,
+): Promise<History> {
+  const result = (state: History['state'], message: string | null): History => ({
+    pipeline: pipeline.name,
+    state,
+    message,
+  });
+  if (!kafka) return result('unchecked', 'LANDFALL_KAFKA_BROKERS is not set.');
+  try {
+    const missing = await new HistoryCheck(kafka, pipeline).run(db, signal);
+    return missing
+      ? result('missing', describeMissingHistory(pipeline, missing))
+      : result('no-sign-of-loss', null);
+  } catch (error) {
+    signal.throwIfAborted();
+    return result('unchecked', messageOf(error));
+  }
+}
+
+function showHistory(history: History[]): string[] {
+  const unchecked = history.find(({ state }) => state === 'unchecked');
+  return [
+    ...history
+      .filter(({ state }) => state === 'missing')
+      .map(({ pipeline, message }) => `${pipeline}: ${message}`),
+    ...(unchecked
+      ? [`Rows that have left staging were not looked for in the topics. ${unchecked.message}`]
+      : []),
+  ];
+}
+
 export function addVerifyCommand(program: Command): void {
   program
     .command('verify')
@@ -43,10 +88,12 @@ export function addVerifyCommand(program: Command): void {
     .option('--examples <count>', 'how many findings of each kind to show', count, 10)
     .option('--json', 'print JSON')
     .action((name: string | undefined, { repair, examples, json }: Options) =>
-      withDeployment({}, async ({ settings, db }, signal) => {
+      withDeployment({}, async (deployment, signal) => {
+        const { settings, db } = deployment;
+        const pipelines = choosePipelines(settings, name);
         const results: Verified[] = [];
         const progress = new Progress();
-        for (const pipeline of choosePipelines(settings, name)) {
+        for (const pipeline of pipelines) {
           const startedAt = Date.now();
           const onProgress = (checked: number, share: number): void =>
             progress.show(
@@ -60,8 +107,13 @@ export function addVerifyCommand(program: Command): void {
         }
         const found = results.reduce((sum, one) => sum + one.missing + one.different + one.mislinked, 0);
         const remaining = repair ? results.reduce((sum, one) => sum + one.remaining!, 0) : found;
-        if (remaining > 0) process.exitCode = 1;
-        if (json) return printJson({ ok: remaining === 0, differences: found, pipelines: results });
+        const history = await Promise.all(
+          pipelines.map((pipeline) => checkHistory(deployment, pipeline, signal)),
+        );
+        const lost = history.some(({ state }) => state === 'missing');
+        const ok = remaining === 0 && !lost;
+        if (!ok) process.exitCode = 1;
+        if (json) return printJson({ ok, differences: found, pipelines: results, history });
         console.log(
           formatTable(
             ['pipeline', ...COLUMNS],
@@ -71,7 +123,16 @@ export function addVerifyCommand(program: Command): void {
         const findings = results.flatMap((one) =>
           one.findings.flatMap(showFinding).map((line) => `${one.pipeline}: ${line}`),
         );
-        printLines(['', ...findings, verdict(found, remaining, repair)]);
+        const empty = found === 0 && results.every(({ checked }) => checked === 0);
+        const conclusion = empty
+          ? 'Staging is empty, so there was nothing to compare.'
+          : verdict(found, remaining, repair);
+        printLines([
+          '',
+          ...findings,
+          ...showHistory(history),
+          lost && found === 0 ? 'The clean tables are incomplete.' : conclusion,
+        ]);
       }),
     );
 }

@@ -26,6 +26,7 @@ export interface Backlog {
   /** Of the pending rows that were counted. */
   ids?: IdRange;
   parked: number;
+  parkedCapped: boolean;
   /** Of the whole table. */
   lastId: Id | null;
 }
@@ -37,7 +38,7 @@ export async function backlogQuery(db: Database, pipeline: Pipeline): Promise<st
     `FROM landfall_problems FORCE INDEX (${index}) WHERE pipeline = ${literal(pipeline.name)}`;
   return `SELECT /*+ MAX_EXECUTION_TIME(${MAX_QUERY_MS}) */ COUNT(*) AS pending, MIN(id) AS lowest, MAX(id) AS highest,
       (SELECT MAX(id) FROM ${table}) AS lastId,
-      (SELECT COUNT(*) FROM (SELECT 1 ${problems('by_kind')} AND kind = 'parked' LIMIT ${MAX_COUNTED}) AS parked) AS parked
+      (SELECT COUNT(*) FROM (SELECT 1 ${problems('by_kind')} AND kind = 'parked' LIMIT ${MAX_COUNTED + 1}) AS parked) AS parked
     FROM (SELECT id ${await pendingRows(db, pipeline)} AND (
         SELECT 1 ${problems('by_row')} AND row_id = ${table}.id AND kind IN ('parked', 'discarded') AND NOT gone LIMIT 1
       ) IS NULL ORDER BY id LIMIT ${MAX_COUNTED + 1}) AS waiting`;
@@ -67,7 +68,8 @@ export class BacklogCounter {
         pending: Math.min(pending, MAX_COUNTED),
         capped: pending > MAX_COUNTED,
         ids: pending > 0 ? { lowest: idOf(lowest), highest: idOf(highest) } : undefined,
-        parked,
+        parked: Math.min(parked, MAX_COUNTED),
+        parkedCapped: parked > MAX_COUNTED,
         lastId: lastId === null ? null : idOf(lastId),
       };
     } catch (error) {

@@ -7,6 +7,8 @@ import { delaysOf } from './freshness.js';
 import { History } from './history.js';
 import { checkExposure, listen, type Reply, type Route } from './http.js';
 import { Metrics, METRICS_TYPE } from './metrics.js';
+import type { PartErrors } from './part-errors.js';
+import { obstaclesOf } from './readiness.js';
 import type { Status } from './status.js';
 import { Watcher } from './watcher.js';
 
@@ -19,6 +21,8 @@ export interface Monitor {
 export interface MonitorOptions {
   /** Whether the reader and the processors, of those that run in this process, have started. */
   isReady: () => boolean;
+  /** Of the parts that run in this process. */
+  errors: PartErrors;
   /** Called with the dashboard's address. */
   onListening?: (url: string) => void;
 }
@@ -33,10 +37,10 @@ const json = (value: unknown): Reply => ({ type: 'application/json', body: JSON.
 /** Serves the dashboard, the status, the metrics and the probes. */
 export function createMonitor(
   { settings, log }: Deployment,
-  { isReady, onListening }: MonitorOptions,
+  { isReady, errors, onListening }: MonitorOptions,
 ): Monitor {
   checkExposure(settings.http);
-  const watcher = new Watcher(settings);
+  const watcher = new Watcher(settings, errors);
   const metrics = new Metrics(settings.pipelines.map(({ name }) => name));
   const history = new History();
 
@@ -58,13 +62,7 @@ export function createMonitor(
   };
 
   const readiness = async (): Promise<Reply> => {
-    const { mysql, kafka } = await current();
-    const obstacles = [
-      mysql.error && 'MySQL is not usable',
-      kafka.error && 'Kafka is not usable',
-      !isReady() && 'still starting',
-    ];
-    const said = obstacles.filter(Boolean).join('; ');
+    const said = obstaclesOf(await current(), errors.instance, isReady()).join('; ');
     return said ? { status: 503, body: `${said}\n` } : { body: 'ready\n' };
   };
 

@@ -10,14 +10,27 @@ import type { Counts } from '../engine/batch.js';
 import { OUTBOX_TABLE } from '../engine/outbox.js';
 import type { Pipeline } from '../engine/pipeline.js';
 import { TALLIES_TABLE } from '../engine/tallies.js';
+import { parkedShares, type ParkedShare } from '../problems/recent.js';
 import { stageReports } from '../apify/report.js';
 import { MAX_COUNTED, type Backlog, type BacklogCounter } from './backlog.js';
+import { readPartErrors } from './part-errors.js';
 import type { Sampler, Within } from './probe.js';
-import type { Incident, ProblemStatus, ReaderStatus, StageStatus, SweepStatus } from './status.js';
+import { FEW_PARKED, PARKED_WINDOWS } from './verdict.js';
+import type {
+  Incident,
+  PartError,
+  PauseStatus,
+  ProblemStatus,
+  ReaderStatus,
+  StageStatus,
+  SweepStatus,
+} from './status.js';
 
 export interface ReaderSample extends Omit<ReaderStatus, 'up'> {
   /** Some process holds the reader's lock. */
   locked: boolean;
+  /** The server takes no writes. */
+  readOnly: boolean;
 }
 
 export interface Tally extends Counts {
@@ -30,7 +43,9 @@ export interface Tally extends Counts {
 export interface TablesSample {
   tallies: Tally[];
   sweep?: SweepStatus;
+  paused?: PauseStatus;
   backlog?: Backlog;
+  parkedShares?: ParkedShare[];
   /** Why this pipeline's staging table cannot be read. */
   error?: string;
 }
@@ -39,6 +54,7 @@ export interface MysqlSample {
   reader: ReaderSample;
   pipelines: Map<string, TablesSample>;
   stages: StageStatus[];
+  errors: PartError[];
   incidents: Incident[];
   problems: ProblemStatus[];
 }
@@ -66,6 +82,7 @@ export class MysqlSampler implements Sampler<MysqlSample> {
     const reader = await within(this.#reader());
     const [tallies, sweeps] = [await within(this.#tallies()), await within(this.#sweeps())];
     const [incidents, problems] = [await within(this.#incidents()), await within(this.#problems())];
+    const [errors, pauses] = [await within(readPartErrors(this.#db)), await within(this.#pauses())];
     const stages = (await within(stageReports(this.#db))).map((report) => ({
       ...report,
       failing: !['starting', 'running', 'succeeded'].includes(report.lastStatus),
@@ -74,6 +91,7 @@ export class MysqlSampler implements Sampler<MysqlSample> {
       const tables: TablesSample = {
         tallies: tallies.filter(({ pipeline }) => pipeline === name),
         sweep: sweeps.get(name),
+        paused: pauses.get(name),
       };
       try {
         tables.backlog = await within(counter.count(this.#db));
@@ -81,9 +99,16 @@ export class MysqlSampler implements Sampler<MysqlSample> {
         if (hasErrno(error, 0) || !(error instanceof LandfallError)) throw error;
         tables.error = error.message;
       }
+      const parkedNow = tables.backlog?.parked ?? 0;
+      if (parkedNow >= FEW_PARKED) {
+        const total = tables.tallies.reduce((sum, { synced, parked }) => sum + synced + parked, 0);
+        tables.parkedShares = await within(
+          parkedShares(this.#db, name, { total, parkedNow }, PARKED_WINDOWS),
+        );
+      }
       return [name, tables] as const;
     });
-    return { reader, pipelines: new Map(await Promise.all(pipelines)), stages, incidents, problems };
+    return { reader, pipelines: new Map(await Promise.all(pipelines)), stages, errors, incidents, problems };
   }
 
   close(): Promise<void> {
@@ -91,10 +116,10 @@ export class MysqlSampler implements Sampler<MysqlSample> {
   }
 
   async #reader(): Promise<ReaderSample> {
-    const [row] = await this.#db.rows<Omit<ReaderSample, 'snapshots'>>(
-      `SELECT IS_USED_LOCK(?) IS NOT NULL AS locked, ${ageOf('updated_at')} AS heartbeatSeconds,
+    const [row] = await this.#db.rows<Omit<ReaderSample, 'snapshots' | 'outboxCapped'>>(
+      `SELECT IS_USED_LOCK(?) IS NOT NULL AS locked, @@read_only AS readOnly, ${ageOf('updated_at')} AS heartbeatSeconds,
               ${ageOf('read_at')} AS delaySeconds, CONCAT(file, ':', position) AS position, outboxBatches
-       FROM (SELECT COUNT(*) AS outboxBatches FROM (SELECT 1 FROM ${OUTBOX_TABLE} LIMIT ${MAX_COUNTED}) AS entries) AS outbox
+       FROM (SELECT COUNT(*) AS outboxBatches FROM (SELECT 1 FROM ${OUTBOX_TABLE} LIMIT ${MAX_COUNTED + 1}) AS entries) AS outbox
        LEFT JOIN landfall_checkpoint ON prefix = ?`,
       [lockName(this.#db.settings, READER_LOCK), this.prefix],
     );
@@ -103,7 +128,22 @@ export class MysqlSampler implements Sampler<MysqlSample> {
       reason,
       published,
     }));
-    return { ...row!, locked: Boolean(row!.locked), snapshots };
+    const { locked, readOnly, outboxBatches } = row!;
+    return {
+      ...row!,
+      locked: Boolean(locked),
+      readOnly: Boolean(readOnly),
+      outboxBatches: Math.min(outboxBatches, MAX_COUNTED),
+      outboxCapped: outboxBatches > MAX_COUNTED,
+      snapshots,
+    };
+  }
+
+  async #pauses(): Promise<Map<string, PauseStatus>> {
+    const rows = await this.#db.rows<PauseStatus & { pipeline: string }>(
+      `SELECT pipeline, ${ageOf('paused_at')} AS seconds, reason FROM landfall_pauses WHERE paused_at IS NOT NULL`,
+    );
+    return new Map(rows.map(({ pipeline, ...pause }) => [pipeline, pause]));
   }
 
   #tallies(): Promise<(Tally & { pipeline: string })[]> {

@@ -1,84 +1,81 @@
 import { counted } from '../common/text.js';
-import type { Notice, Status } from './status.js';
-import { PASSING_SECONDS } from './verdict.js';
+import { PATIENCE_SECONDS } from './evidence.js';
+import type { Notice, PartError, Status } from './status.js';
 import { formatSeconds, helpFor } from './words.js';
 
 const DAY_SECONDS = 86_400;
 /** A daily crawl may run a little late. */
-const SILENT_SECONDS = 26 * 3600;
+export const SILENT_SECONDS = 26 * 3600;
 
 const INCIDENTS: Record<string, string> = {
   'binlog-gap': 'A gap in the binlog was found',
   'events-lost': 'Kafka was found to have lost events',
 };
 
-export function noticesOf({
-  pipelines,
-  stages,
-  incidents,
-}: Pick<Status, 'pipelines' | 'stages' | 'incidents'>): Notice[] {
+/** A notice of the level `warning` keeps the headline from saying that all is well. */
+export function notice(level: Notice['level'], subject: string, anchor: string, message: string): Notice {
+  return { subject, message, help: helpFor(anchor), level };
+}
+
+function pipelineNotices(pipeline: Status['pipelines'][number]): Notice[] {
+  const { name, verdict, rows, pending, parked, parkedCapped, sweep, lastWriteSeconds } = pipeline;
   const notices: Notice[] = [];
-  const add = (subject: string, anchor: string, message: string): void =>
-    void notices.push({ subject, message, help: helpFor(anchor) });
-  for (const { pipeline, cause, ageSeconds } of incidents) {
-    if (ageSeconds > DAY_SECONDS || !INCIDENTS[cause]) continue;
-    add(
-      pipeline,
-      cause,
-      `${INCIDENTS[cause]} ${formatSeconds(ageSeconds)} ago, so staging was published again.`,
+  if (parked) {
+    const count = `${parkedCapped ? 'More than ' : ''}${counted(parked, 'row')}`;
+    notices.push(
+      notice('ok', name, 'rows-parked', `${count} parked. \`landfall problems list\` gives the causes.`),
     );
   }
-  for (const { name, verdict, rows, pending, parked, sweep, lastWriteSeconds } of pipelines) {
-    if (parked)
-      add(
-        name,
-        'rows-parked',
-        `${counted(parked, 'row')} parked. \`landfall problems list\` gives the causes.`,
-      );
-    if (sweep?.synced && sweep.ageSeconds < DAY_SECONDS) {
-      const rescued = counted(sweep.synced, 'row');
-      add(
-        name,
-        'reconciler-rescues-rows',
-        `The last sweep rescued ${rescued} that the stream had not synced.`,
-      );
-    }
-    if (lastWriteSeconds !== null && lastWriteSeconds > SILENT_SECONDS)
-      add(name, 'crawler-silent', `The crawler last wrote ${formatSeconds(lastWriteSeconds)} ago.`);
-    if (rows && pending === null && verdict !== 'unknown') {
-      const message =
-        'Counting the pending rows takes too long. The table may be locked, or lack an index on its done mark.';
-      add(name, 'rows-pending-too-long', message);
-    }
+  if (sweep?.synced && sweep.ageSeconds < DAY_SECONDS) {
+    const message = `The last sweep rescued ${counted(sweep.synced, 'row')} that the stream had not synced.`;
+    notices.push(notice('ok', name, 'reconciler-rescues-rows', message));
   }
-  for (const { stage, failing, lastStatus, lastNote } of stages) {
-    if (failing) add(stage, 'stage-failing', `The last run ended as ${lastStatus}. ${lastNote ?? ''}`.trim());
+  if (lastWriteSeconds !== null && lastWriteSeconds > SILENT_SECONDS) {
+    const message = `The crawler last wrote ${formatSeconds(lastWriteSeconds)} ago.`;
+    notices.push(notice('warning', name, 'crawler-silent', message));
+  }
+  if (rows && pending === null && verdict !== 'unknown') {
+    const message =
+      'Counting the pending rows takes too long. The table may be locked, or lack an index on its done mark.';
+    notices.push(notice('warning', name, 'rows-pending-too-long', message));
   }
   return notices;
 }
 
-/** The one sentence to read first. */
-export function summaryOf({
-  mysql,
-  kafka,
+/** A part can fail while the tables stay fresh: the reconciler, a snapshot, or a second instance. */
+function errorNotice({ part, pipeline, instance, message, ageSeconds, failingSeconds }: PartError): Notice {
+  const when = `for ${formatSeconds(failingSeconds)}, last ${formatSeconds(ageSeconds)} ago`;
+  return notice(
+    'warning',
+    pipeline ?? part,
+    'part-failing',
+    `The ${part} on ${instance} has failed ${when}. ${message}`,
+  );
+}
+
+export function noticesOf({
   pipelines,
-}: Pick<Status, 'mysql' | 'kafka' | 'pipelines'>): string {
-  if (!mysql.up && !kafka.up) return 'MySQL and Kafka are down.';
-  if (!mysql.up || !kafka.up) return `${mysql.up ? 'Kafka' : 'MySQL'} is down.`;
-  if (pipelines.some(({ verdict }) => verdict === 'reader-down')) return 'The reader is down.';
-  const failing = pipelines.filter(({ verdict }) => verdict !== 'ok');
-  if (failing.length === 0) {
-    const busy = pipelines.some(
-      ({ lagSeconds, oldestPendingSeconds, catchUpSeconds }) =>
-        Math.max(lagSeconds ?? 0, oldestPendingSeconds ?? 0, catchUpSeconds ?? 0) >= PASSING_SECONDS,
-    );
-    return busy ? 'Healthy, and catching up.' : 'All tables are fresh.';
+  stages,
+  incidents,
+  errors,
+}: Pick<Status, 'pipelines' | 'stages' | 'incidents' | 'errors'>): Notice[] {
+  const notices: Notice[] = [];
+  for (const { pipeline, cause, ageSeconds } of incidents) {
+    if (ageSeconds > DAY_SECONDS || !INCIDENTS[cause]) continue;
+    const message = `${INCIDENTS[cause]} ${formatSeconds(ageSeconds)} ago, so staging was published again.`;
+    notices.push(notice('warning', pipeline, cause, message));
   }
-  const clauses = [...new Set(failing.map(({ verdict }) => verdict))].map((verdict) => {
-    const names = failing.filter((one) => one.verdict === verdict).map(({ name }) => name);
-    const all = names.length > 1 && names.length === pipelines.length;
-    const state = verdict === 'unknown' ? 'not measurable' : verdict.replace('-', ' ');
-    return `${all ? 'All pipelines' : names.join(', ')} ${names.length > 1 ? 'are' : 'is'} ${state}`;
-  });
-  return `${clauses.join('; ')}.`;
+  notices.push(...pipelines.flatMap(pipelineNotices));
+  for (const { stage, failing, lastStatus, lastNote } of stages) {
+    const message = `The last run ended as ${lastStatus}. ${lastNote ?? ''}`.trim();
+    if (failing) notices.push(notice('warning', stage, 'stage-failing', message));
+  }
+  // Under a fault, the parts' errors are its symptoms, and the one that explains it is in its reason.
+  if (pipelines.every(({ level }) => level !== 'fault')) {
+    const lasting = errors.filter(
+      ({ kind, current, failingSeconds }) => kind === 'error' && current && failingSeconds > PATIENCE_SECONDS,
+    );
+    notices.push(...lasting.map(errorNotice));
+  }
+  return notices;
 }

@@ -2,23 +2,41 @@ import type { Id } from '../mysql/rows.js';
 import type { Pipeline } from '../engine/pipeline.js';
 import { groupOf, topicOf, type KafkaSettings } from '../kafka/settings.js';
 import { holds, PendingClock, type Backlog } from './backlog.js';
+import { errorOf, type Evidence } from './evidence.js';
 import { RecentDelays } from './freshness.js';
 import type { GroupSample } from './kafka-sampler.js';
-import type { TablesSample } from './mysql-sampler.js';
-import type { PipelineStatus } from './status.js';
+import type { TablesSample, Tally } from './mysql-sampler.js';
+import type { FreshnessStatus, PartError, PipelineStatus } from './status.js';
+import { mayBeStalled } from './stream-rules.js';
 import { OffsetWatch, Trend } from './trends.js';
-import { judge, type Evidence } from './verdict.js';
+import { judge } from './verdict.js';
 
 export const TREND_MS = 10_000;
 
 /** What all pipelines have in common at one moment. */
-export type Shared = Pick<Evidence, 'mysql' | 'kafka' | 'reader' | 'readerSlope'> & { at: number };
+export type Shared = Pick<
+  Evidence,
+  'mysql' | 'kafka' | 'readOnly' | 'reader' | 'readerLocked' | 'readerSlope'
+> & { at: number; errors: PartError[] };
+
+/** What is known of one pipeline at that moment. */
+export interface Samples {
+  group?: GroupSample;
+  /** Why the topic or the group could not be read, though Kafka answers. */
+  groupError?: string;
+  tables?: TablesSample;
+  missingHistory?: string;
+}
+
+const WRITING_PATHS = ['stream', 'reconciler', 'retry', 'replay', 'repair'];
 
 /** Turns one pipeline's samples into its status, and keeps the little history that this takes. */
 export class PipelineWatch {
   readonly delays = new RecentDelays();
+  /** A longer watch could turn the last verdict into `stalled`. */
+  mayBeStalled = false;
   readonly #lag = new Trend(TREND_MS);
-  readonly #synced = new Trend(TREND_MS / 2);
+  readonly #synced = new Map(WRITING_PATHS.map((path) => [path, new Trend(TREND_MS / 2)]));
   readonly #offsets = new OffsetWatch();
   readonly #pending = new PendingClock();
   #lastId?: Id | null;
@@ -32,41 +50,58 @@ export class PipelineWatch {
     private readonly kafka: KafkaSettings,
   ) {}
 
-  update(shared: Shared, group?: GroupSample, tables?: TablesSample): PipelineStatus {
+  update(shared: Shared, { group, groupError, tables, missingHistory }: Samples): PipelineStatus {
     const { at } = shared;
     const { name, database, table, sink, reconcileIntervalMs } = this.pipeline;
     const topic = topicOf(this.kafka, this.pipeline);
-    const { backlog, tallies = [], sweep } = tables ?? {};
-    const partitions = group?.partitions ?? [];
-    const lag = group && partitions.reduce((sum, one) => sum + one.lag, 0);
-    const stream = tallies.find(({ path }) => path === 'stream');
+    const { backlog, tallies = [], sweep, paused = null } = tables ?? {};
+    const lag = group?.partitions.reduce((sum, one) => sum + one.lag, 0);
+    const ages = group?.partitions.map(({ lagSeconds }) => lagSeconds);
     const pendingSince = backlog && this.#pendingSince(backlog, group);
+    const oldestSeconds = backlog ? Math.max(0, backlog.at - (pendingSince ?? backlog.at)) / 1000 : null;
+    const errors = shared.errors.filter(({ pipeline, current }) => current && (pipeline ?? name) === name);
 
-    const still = group && this.#offsets.add(at, group.members, partitions);
-    if (!group || !tables) this.#offsets.interrupt();
+    // What piled up with no processor at work says nothing about whether processors keep up.
+    const attended = group !== undefined && group.members > 0 && tables !== undefined && !paused;
+    const still = group && this.#offsets.add(at, group.members, group.partitions);
+    if (!attended) this.#offsets.interrupt();
+    const partitions = (group?.partitions ?? []).map((one) => ({
+      ...one,
+      still: still!.get(one.partition)!,
+    }));
+    const noTopic = groupError ?? `Kafka has no topic ${topic}. Run \`landfall migrate\`.`;
     const judgement = judge({
       ...shared,
+      name,
       unreadable: tables?.error
         ? { hop: 'staging', reason: tables.error }
         : group
           ? undefined
-          : { hop: 'kafka', reason: `Kafka has no topic ${topic}. Run \`landfall migrate\`.` },
+          : { hop: 'kafka', reason: noTopic },
       members: group?.members ?? 0,
-      partitions: partitions.map((one) => ({ ...one, still: still!.get(one.partition)! })),
-      // What piled up with no processor there says nothing about whether processors keep up.
-      lagSlope: this.#lag.add(at, group?.members && tables ? lag : undefined),
-      lastBatchSeconds: stream?.ageSeconds ?? null,
-      missed: this.#countMissed(shared, lag, backlog, pendingSince),
+      partitions,
+      unmeasured: group?.unmeasured,
+      throttle: group?.throttle ?? errors.find(({ kind }) => kind === 'throttle')?.message,
+      lagSlope: this.#lag.add(at, attended ? lag : undefined),
+      lastBatchSeconds: tallies.find(({ path }) => path === 'stream')?.ageSeconds ?? null,
+      pending: backlog && { count: backlog.pending, capped: backlog.capped, oldestSeconds: oldestSeconds! },
+      missed: this.#countMissed({ ...shared, errors }, lag, backlog, pendingSince),
       lastSweepSeconds: sweep?.ageSeconds ?? null,
       sweepIntervalSeconds: reconcileIntervalMs / 1000,
+      errors,
+      paused,
+      parkedShares: tables?.parkedShares,
+      missingHistory,
     });
+    this.mayBeStalled =
+      attended &&
+      ['ok', 'falling-behind', 'not-landing', 'unswept'].includes(judgement.verdict) &&
+      mayBeStalled({ partitions });
 
-    const synced = tables && tallies.reduce((sum, one) => sum + one.synced, 0);
-    const rate = this.#synced.add(at, synced);
+    const rates = this.#rates(at, tables);
     const lastWriteAt = tables && this.#lastWriteAt(at, tables, group);
-    const totals = tallies.map(
-      ({ path, synced, parked, warnings }) => [path, { synced, parked, warnings }] as const,
-    );
+    const byPath = <T>(value: (tally: Tally) => T): Record<string, T> | null =>
+      tables ? Object.fromEntries(tallies.map((tally) => [tally.path, value(tally)])) : null;
     return {
       name,
       ...judgement,
@@ -76,22 +111,48 @@ export class PipelineWatch {
       cleanTables: sink.tables,
       members: group?.members ?? null,
       lag: lag ?? null,
-      lagSeconds: group ? Math.max(0, ...partitions.map(({ lagSeconds }) => lagSeconds)) : null,
-      partitions,
+      lagSeconds: ages?.every((age) => age !== null) ? Math.max(0, ...ages) : null,
+      partitions: group?.partitions ?? [],
       pending: backlog?.pending ?? null,
       pendingCapped: backlog?.capped ?? false,
-      oldestPendingSeconds: backlog ? Math.max(0, backlog.at - (pendingSince ?? backlog.at)) / 1000 : null,
+      oldestPendingSeconds: oldestSeconds,
       parked: backlog?.parked ?? null,
+      parkedCapped: backlog?.parkedCapped ?? false,
+      paused,
       lastWriteSeconds: lastWriteAt === undefined ? null : Math.max(0, at - lastWriteAt) / 1000,
-      rows: tables ? Object.fromEntries(totals) : null,
-      rowsPerSecond: rate === null ? null : Math.max(0, rate),
-      freshness: {
-        lastMs: typeof stream?.delayMs === 'number' ? Math.max(0, stream.delayMs) : null,
-        p50Ms: this.delays.quantile(0.5, at - 60_000),
-        p99Ms: this.delays.quantile(0.99, at - 60_000),
-      },
+      rows: byPath(({ synced, parked, warnings }) => ({ synced, parked, warnings })),
+      rowsPerSecond: rates && Object.values(rates).reduce((sum, rate) => sum + rate, 0),
+      rowsPerSecondByPath: rates,
+      lastBatchSeconds: byPath(({ ageSeconds }) => ageSeconds),
+      freshness: this.#freshness(at, tallies),
       sweep: sweep ?? null,
       sweepIntervalSeconds: reconcileIntervalMs / 1000,
+    };
+  }
+
+  /** Rows synced a second, by path. Null until there are two samples. */
+  #rates(at: number, tables?: TablesSample): Record<string, number> | null {
+    const rates = [...this.#synced].map(([path, trend]) => {
+      const synced = tables && (tables.tallies.find((tally) => tally.path === path)?.synced ?? 0);
+      const rate = trend.add(at, synced);
+      return [path, rate === null ? null : Math.max(0, rate)] as const;
+    });
+    return rates.some(([, rate]) => rate === null)
+      ? null
+      : (Object.fromEntries(rates) as Record<string, number>);
+  }
+
+  /** Only the stream knows when its rows were committed, and its figures say nothing of rows that a sweep took later. */
+  #freshness(at: number, tallies: Tally[]): FreshnessStatus {
+    const [stream, swept] = ['stream', 'reconciler'].map((path) => tallies.find((one) => one.path === path));
+    if (swept && swept.ageSeconds < (stream?.ageSeconds ?? Infinity))
+      return { lastMs: null, ageSeconds: null, p50Ms: null, p99Ms: null };
+    const measured = typeof stream?.delayMs === 'number';
+    return {
+      lastMs: measured ? Math.max(0, stream.delayMs!) : null,
+      ageSeconds: measured ? stream.ageSeconds : null,
+      p50Ms: this.delays.quantile(0.5, at - 60_000),
+      p99Ms: this.delays.quantile(0.99, at - 60_000),
     };
   }
 
@@ -106,14 +167,16 @@ export class PipelineWatch {
   }
 
   /** Rows that are pending although the reader and then the processors have gone past them. */
-  #countMissed({ at, reader }: Shared, lag?: number, backlog?: Backlog, since?: number): number {
+  #countMissed({ at, reader, errors }: Shared, lag?: number, backlog?: Backlog, since?: number): number {
     if (!backlog || since === undefined) this.#missed = 0;
     // A count from before the drain proves nothing.
     else if (backlog.at >= at)
       this.#missed = since < this.#drained ? Math.max(1, backlog.pending - (lag ?? 0)) : 0;
     const { database, table } = this.pipeline;
-    if (lag === 0 && reader?.up && !reader.snapshots.some((one) => one.table === `${database}.${table}`))
-      this.#drained = at - reader.delaySeconds! * 1000;
+    // A snapshot brings the rows that it has not come to yet, unless it fails.
+    const snapshot =
+      reader?.snapshots.some((one) => one.table === `${database}.${table}`) && !errorOf({ errors }, 'reader');
+    if (lag === 0 && reader?.up && !snapshot) this.#drained = at - reader.delaySeconds! * 1000;
     return this.#missed;
   }
 

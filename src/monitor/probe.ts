@@ -3,7 +3,8 @@ import { LandfallError, messageOf } from '../common/errors.js';
 /** Gives one request its deadline. A server that is slow, but answers each, is not down. */
 export type Within = <T>(answer: Promise<T>) => Promise<T>;
 
-class Silence extends LandfallError {}
+/** A request that outlasted its deadline. */
+export class Silence extends LandfallError {}
 
 /** Connections to one server, and what is asked through them. */
 export interface Sampler<T> {

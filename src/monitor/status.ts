@@ -12,19 +12,33 @@ export const VERDICTS = [
   'kafka-down',
   'mysql-down',
   'unknown',
+  'throttled',
+  'not-landing',
+  'history-missing',
+  'paused',
 ] as const;
 export type Verdict = (typeof VERDICTS)[number];
 
 /** The steps of a row's way, in order. */
-export type Hop = 'staging' | 'reader' | 'kafka' | 'processors';
+export type Hop = 'staging' | 'reader' | 'kafka' | 'processors' | 'clean';
 
-export interface Judgement {
+/** The colour to show. A `warning` is no fault, but all is not known to be well: rows wait, or none come. */
+export type Level = 'ok' | 'warning' | 'fault';
+
+export interface Fault {
   verdict: Verdict;
   reason: string;
   /** The step at fault. */
   hop: Hop | null;
   /** The entry of the failures page. */
   help: string | null;
+}
+
+/** It repeats the first of its faults, or has the verdict `ok`. */
+export interface Judgement extends Fault {
+  level: Level;
+  /** Every broken hop, the gravest first. */
+  faults: Fault[];
   /** Set while a backlog is draining. */
   catchUpSeconds: number | null;
 }
@@ -44,6 +58,8 @@ export interface ReaderStatus {
   delaySeconds: number | null;
   position: string | null;
   outboxBatches: number;
+  /** There are more than were counted. */
+  outboxCapped: boolean;
   snapshots: { table: string; reason: string; published: number }[];
 }
 
@@ -54,8 +70,8 @@ export interface PartitionStatus {
   /** Null if the group has never committed. */
   committed: number | null;
   lag: number;
-  /** How long ago the oldest unprocessed event was published. */
-  lagSeconds: number;
+  /** How long ago the oldest unprocessed event was published. Null if the broker did not give that event. */
+  lagSeconds: number | null;
 }
 
 export interface SweepStatus {
@@ -65,12 +81,21 @@ export interface SweepStatus {
   ageSeconds: number;
 }
 
+/** All are null once a sweep has synced later rows, whose delay is not known. */
 export interface FreshnessStatus {
   /** Of the last batch, in any process. */
   lastMs: number | null;
+  /** How long ago that batch was. */
+  ageSeconds: number | null;
   /** Of the rows that this process synced in the last minute. */
   p50Ms: number | null;
   p99Ms: number | null;
+}
+
+export interface PauseStatus {
+  /** For how long it has been paused. */
+  seconds: number;
+  reason: string | null;
 }
 
 export interface PipelineStatus extends Judgement {
@@ -89,11 +114,18 @@ export interface PipelineStatus extends Judgement {
   pendingCapped: boolean;
   /** A lower bound: staging does not record when a row arrived. */
   oldestPendingSeconds: number | null;
+  /** Rows that are parked now. */
   parked: number | null;
+  parkedCapped: boolean;
+  paused: PauseStatus | null;
   lastWriteSeconds: number | null;
-  /** Totals by path. */
+  /** Totals by path, of all time. They include parked rows that have since been dealt with. */
   rows: Record<string, Counts> | null;
+  /** Of all paths together. */
   rowsPerSecond: number | null;
+  rowsPerSecondByPath: Record<string, number> | null;
+  /** By path, how long ago its last batch was. */
+  lastBatchSeconds: Record<string, number> | null;
   freshness: FreshnessStatus;
   sweep: SweepStatus | null;
   sweepIntervalSeconds: number;
@@ -126,6 +158,23 @@ export interface Notice {
   subject: string;
   message: string;
   help: string;
+  level: Exclude<Level, 'fault'>;
+}
+
+/** The last error of one part of one instance, if it was in the last hour. */
+export interface PartError {
+  part: 'reader' | 'processor' | 'reconciler' | 'stages';
+  /** Null for a part that serves all pipelines. */
+  pipeline: string | null;
+  /** The host name and the process id. */
+  instance: string;
+  kind: 'error' | 'throttle';
+  message: string;
+  ageSeconds: number;
+  /** From the first error of the series to this one. */
+  failingSeconds: number;
+  /** It is so recent that the part may still be failing. */
+  current: boolean;
 }
 
 export interface Status {
@@ -133,12 +182,16 @@ export interface Status {
   /** Every pipeline's verdict is `ok`. */
   healthy: boolean;
   summary: string;
+  level: Level;
+  /** What to type for `landfall` to reach this deployment. The advice in this status already uses it. */
+  command: string;
   mysql: ServerStatus;
   kafka: ServerStatus;
   reader: ReaderStatus | null;
   pipelines: PipelineStatus[];
   stages: StageStatus[];
   notices: Notice[];
+  errors: PartError[];
   incidents: Incident[];
   problems: ProblemStatus[];
 }

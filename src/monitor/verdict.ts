@@ -1,126 +1,120 @@
-// Burrow's window rules, with the age of the oldest event standing in for the history that a new process lacks.
-import { counted } from '../common/text.js';
-import type { Hop, Judgement, PartitionStatus, ReaderStatus, ServerStatus, Verdict } from './status.js';
-import type { Stillness } from './trends.js';
-import { formatSeconds, helpFor } from './words.js';
-
-/** An event may wait this long, and a heartbeat be this late, before anything is called wrong. */
-export const PATIENCE_SECONDS = 15;
-/** Under steady load a few events are always on their way, for less than this. */
-export const PASSING_SECONDS = 2;
-/** The shortest watch from which standing still can be told from being between two batches. */
-export const GLANCE_SECONDS = 3;
+// Turns one pipeline's evidence into its verdict. Each rule looks at one hop, so that every broken hop is named.
+import { counted, formatCount } from '../common/text.js';
+import { MAX_RECENT_ROWS } from '../problems/recent.js';
+import {
+  errorOf,
+  fault,
+  PASSING_SECONDS,
+  PATIENCE_SECONDS,
+  type Evidence,
+  type Finding,
+} from './evidence.js';
+import type { Fault, Judgement } from './status.js';
+import {
+  consumption,
+  describeBacklog,
+  processorsStopped,
+  readerBehind,
+  readerDown,
+  throttled,
+} from './stream-rules.js';
+import { formatSeconds } from './words.js';
 
 export const UP_TO_DATE = 'Up to date.';
 
-export interface Evidence {
-  mysql: ServerStatus;
-  kafka: ServerStatus;
-  /** Why this pipeline's table or topic cannot be read. */
-  unreadable?: { hop: Hop; reason: string };
-  reader: ReaderStatus | null;
-  /** The change of the reader's delay, in seconds a second. */
-  readerSlope: number | null;
-  members: number;
-  partitions: (PartitionStatus & { still: Stillness })[];
-  /** The change of the lag, in events a second. */
-  lagSlope: number | null;
-  /** Since any process last committed a batch from the stream. */
-  lastBatchSeconds: number | null;
-  /** Pending rows that the stream has gone past. */
-  missed: number;
-  lastSweepSeconds: number | null;
-  sweepIntervalSeconds: number;
+/** Fewer parked rows than this are a notice, whatever their share. */
+export const FEW_PARKED = 20;
+/** Rows are not landing if a quarter of the latest thousand are parked, or nearly all of the latest hundred. */
+export const PARKED_WINDOWS = [MAX_RECENT_ROWS, 100];
+const largeShareOf = (rows: number): number => (rows === 100 ? 0.9 : 0.25) * rows;
+
+/** Nothing else can be judged without both servers. */
+function outages({ mysql, kafka, unreadable }: Evidence): Fault[] {
+  const servers = [
+    !mysql.up && fault('mysql-down', 'staging', 'mysql-down', mysql.error!),
+    !kafka.up && fault('kafka-down', 'kafka', 'kafka-down', kafka.error!),
+    mysql.up && mysql.error !== null && fault('unknown', 'staging', null, mysql.error),
+    kafka.up && kafka.error !== null && fault('unknown', 'kafka', null, kafka.error),
+  ].filter((one) => one !== false);
+  if (servers.length > 0 || !unreadable) return servers;
+  return [fault('unknown', unreadable.hop, null, unreadable.reason)];
 }
 
-function fault(verdict: Verdict, hop: Hop, anchor: string | null, reason: string): Judgement {
-  return { verdict, reason, hop, help: anchor && helpFor(anchor), catchUpSeconds: null };
+function pausing({ name, paused, partitions }: Evidence): Finding {
+  if (!paused) return undefined;
+  const why = paused.reason === null ? '' : ` (${paused.reason})`;
+  const backlog = partitions.some(({ lag }) => lag > 0) ? `: ${describeBacklog(partitions)}` : '';
+  const reason = `Paused ${formatSeconds(paused.seconds)} ago${why}${backlog}. \`landfall resume ${name}\` lets it go on.`;
+  return fault('paused', 'processors', 'paused', reason);
 }
 
-function fine(reason: string, catchUpSeconds: number | null = null): Judgement {
-  return { verdict: 'ok', reason, hop: null, help: null, catchUpSeconds };
+function history({ missingHistory }: Evidence): Finding {
+  return missingHistory === undefined
+    ? undefined
+    : fault('history-missing', 'clean', 'history-missing', missingHistory);
 }
 
-function outage({ mysql, kafka, unreadable, reader }: Evidence): Judgement | undefined {
-  if (!mysql.up) return fault('mysql-down', 'staging', 'mysql-down', mysql.error!);
-  if (!kafka.up) return fault('kafka-down', 'kafka', 'kafka-down', kafka.error!);
-  if (mysql.error) return fault('unknown', 'staging', null, mysql.error);
-  if (kafka.error) return fault('unknown', 'kafka', null, kafka.error);
-  if (unreadable) return fault('unknown', unreadable.hop, null, unreadable.reason);
-  if (reader!.up) return undefined;
-  const { heartbeatSeconds } = reader!;
-  const reason =
-    heartbeatSeconds === null
-      ? 'No reader has ever run, so new rows do not reach Kafka. Start `landfall run`.'
-      : `No reader is at work (last heartbeat ${formatSeconds(heartbeatSeconds)} ago), so new rows do not reach Kafka. Start \`landfall run\`, or read its log.`;
-  return fault('reader-down', 'reader', 'reader-down', reason);
+function landing({ parkedShares = [] }: Evidence): Finding {
+  const share = parkedShares.find(({ rows, parked }) => parked >= Math.max(FEW_PARKED, largeShareOf(rows)));
+  if (!share) return undefined;
+  const reason = `Rows are not landing: ${formatCount(share.parked)} of the latest ${formatCount(share.rows)} are parked. \`landfall problems list\` gives the causes.`;
+  return fault('not-landing', 'clean', 'rows-not-landing', reason);
 }
 
-function stuckPartitions({ partitions, lastBatchSeconds }: Evidence): Evidence['partitions'] {
-  const overdue = partitions.filter(({ lagSeconds }) => lagSeconds > PATIENCE_SECONDS);
-  // Partitions take turns, so a short watch convicts them only if none moved and no batch was written.
-  const allStill =
-    overdue.every(({ still }) => !still.exact && still.seconds >= GLANCE_SECONDS) &&
-    (lastBatchSeconds ?? Infinity) > PATIENCE_SECONDS;
-  return allStill ? overdue : overdue.filter(({ still }) => still.seconds > PATIENCE_SECONDS);
-}
-
-function consumption(evidence: Evidence): Judgement | undefined {
-  const { members, partitions, lagSlope } = evidence;
-  const lag = partitions.reduce((sum, one) => sum + one.lag, 0);
-  const oldest = Math.max(0, ...partitions.map(({ lagSeconds }) => lagSeconds));
-  const backlog = `${counted(lag, 'event')} waiting, the oldest for ${formatSeconds(oldest)}`;
-  if (members === 0) {
-    const reason = `No processor is running${lag > 0 ? `: ${backlog}` : ''}. Start \`landfall run\`.`;
-    return fault('stopped', 'processors', 'processors-stopped', reason);
-  }
-  const stuck = stuckPartitions(evidence).map(({ partition }) => partition);
-  if (stuck.length > 0) {
-    const where = `partition${stuck.length > 1 ? 's' : ''} ${stuck.join(', ')}`;
-    const reason = `Processors are running but commit nothing on ${where}: ${backlog}. Their log says why.`;
-    return fault('stalled', 'processors', 'processors-stalled', reason);
-  }
-  if (oldest < PASSING_SECONDS) return undefined;
-  if (lagSlope !== null && lagSlope < 0) {
-    const seconds = lag / -lagSlope;
-    return fine(`Draining a burst: ${backlog}; caught up in about ${formatSeconds(seconds)}.`, seconds);
-  }
-  // Processors that have only just got their partitions have had no chance yet.
-  const starting = lagSlope === 0 && partitions.every(({ still }) => still.seconds < GLANCE_SECONDS);
-  if (oldest <= PATIENCE_SECONDS || lagSlope === null || starting) return fine(`Working: ${backlog}.`);
-  const growth =
-    lagSlope >= 1 ? `grows by ${counted(Math.round(lagSlope), 'event')} a second` : 'does not shrink';
-  return fault('falling-behind', 'processors', 'falling-behind', `The lag ${growth}: ${backlog}.`);
-}
-
-function reading({ reader, readerSlope }: Evidence): Judgement | undefined {
-  const delay = reader!.delaySeconds ?? 0;
-  if (delay <= PATIENCE_SECONDS) return undefined;
-  const behind = `The reader is ${formatSeconds(delay)} behind the binlog`;
-  if (readerSlope === null) return fine(`${behind}.`);
-  if (readerSlope >= 0)
-    return fault('falling-behind', 'reader', 'falling-behind', `${behind}, and not gaining.`);
-  const seconds = delay / -readerSlope;
-  return fine(`${behind}; caught up in about ${formatSeconds(seconds)}.`, seconds);
-}
-
-function sweeping({ missed, lastSweepSeconds, sweepIntervalSeconds }: Evidence): Judgement | undefined {
-  if (missed === 0) return undefined;
+function sweeping(evidence: Evidence): Finding {
+  const { name, missed, paused, lastSweepSeconds, sweepIntervalSeconds } = evidence;
+  if (missed === 0 || paused) return undefined;
   const rows = `The stream missed ${counted(missed, 'pending row')}`;
-  if (lastSweepSeconds !== null && lastSweepSeconds < 2 * sweepIntervalSeconds + PATIENCE_SECONDS) {
-    return fine(`${rows}, which the next sweep will take.`);
-  }
+  if (lastSweepSeconds !== null && lastSweepSeconds < 2 * sweepIntervalSeconds + PATIENCE_SECONDS)
+    return { reason: `${rows}, which the next sweep will take.` };
   const since = lastSweepSeconds === null ? 'yet' : `for ${formatSeconds(lastSweepSeconds)}`;
-  const reason = `${rows}, and no sweep has finished ${since}. Run \`landfall reconcile\`.`;
+  const advice = errorOf(evidence, 'reconciler')?.message ?? `Run \`landfall reconcile ${name}\`.`;
+  const reason = `${rows}, and no sweep has finished ${since}. ${advice}`;
   return fault('unswept', 'staging', 'rows-pending-too-long', reason);
 }
 
-/** The gravest fault, or else the first thing worth saying. */
+/** Rows can wait with no lag in Kafka: the reader or a snapshot has not come to them yet. */
+function waiting({ pending }: Evidence): Finding {
+  if (!pending) return { reason: 'The stream is up to date, but the pending rows could not be counted.' };
+  const { count, capped, oldestSeconds } = pending;
+  if (oldestSeconds < PASSING_SECONDS) return undefined;
+  const rows = `${capped ? 'More than ' : ''}${counted(count, 'row')}`;
+  return { reason: `${rows} pending, the oldest for at least ${formatSeconds(oldestSeconds)}.` };
+}
+
+/** The gravest first. */
+const RULES = [
+  readerDown,
+  processorsStopped,
+  throttled,
+  pausing,
+  history,
+  consumption,
+  landing,
+  readerBehind,
+  sweeping,
+  waiting,
+];
+
+const isFault = (finding: Finding): finding is Fault => finding !== undefined && 'verdict' in finding;
+
+/** Every fault, with the gravest as the verdict. Without any, the first thing worth saying. */
 export function judge(evidence: Evidence): Judgement {
-  const down = outage(evidence);
-  if (down) return down;
-  const found = [consumption(evidence), reading(evidence), sweeping(evidence)].filter(
-    (one) => one !== undefined,
-  );
-  return found.find(({ verdict }) => verdict !== 'ok') ?? found[0] ?? fine(UP_TO_DATE);
+  const down = outages(evidence);
+  const findings: Finding[] = down.length > 0 ? down : RULES.map((rule) => rule(evidence));
+  const faults = findings.filter(isFault);
+  if (faults[0]) {
+    const level = faults.every(({ verdict }) => verdict === 'paused') ? 'warning' : 'fault';
+    return { ...faults[0], level, faults, catchUpSeconds: null };
+  }
+  const remark = findings.find((finding) => finding !== undefined);
+  return {
+    verdict: 'ok',
+    reason: remark?.reason ?? UP_TO_DATE,
+    hop: null,
+    help: null,
+    level: remark ? 'warning' : 'ok',
+    faults,
+    catchUpSeconds: (remark && 'catchUpSeconds' in remark ? remark.catchUpSeconds : undefined) ?? null,
+  };
 }

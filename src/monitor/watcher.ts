@@ -1,25 +1,26 @@
+import { setMaxListeners } from 'node:events';
 import { sleep } from '../common/lifecycle.js';
 import { addressOf } from '../mysql/connection.js';
+import { Database } from '../mysql/database.js';
 import { MysqlError } from '../mysql/errors.js';
 import { kafkaOf, type Settings } from '../settings/settings.js';
 import { KafkaError } from '../kafka/client.js';
 import { BacklogCounter } from './backlog.js';
+import { errorOf, GLANCE_SECONDS, PASSING_SECONDS, PATIENCE_SECONDS } from './evidence.js';
+import { HistoryWatch, type HistoryFinding } from './history-watch.js';
 import { KafkaSampler, type KafkaSample } from './kafka-sampler.js';
 import { MysqlSampler, type MysqlSample, type ReaderSample } from './mysql-sampler.js';
-import { noticesOf, summaryOf } from './notices.js';
-import { PipelineWatch, TREND_MS } from './pipeline-watch.js';
+import { notice, noticesOf } from './notices.js';
+import type { PartErrors } from './part-errors.js';
+import { PipelineWatch, TREND_MS, type Shared } from './pipeline-watch.js';
 import { Probe } from './probe.js';
-import type { ReaderStatus, Status } from './status.js';
+import type { PartError, Status } from './status.js';
+import { summaryOf } from './summary.js';
 import { Trend } from './trends.js';
-import { GLANCE_SECONDS, PASSING_SECONDS, PATIENCE_SECONDS } from './verdict.js';
+import { asTyped } from './words.js';
 
 /** A server that takes longer over one request is reported as down. */
 const DEADLINE_MS = 4000;
-
-function readerStatus({ locked, ...reader }: ReaderSample): ReaderStatus {
-  // The lock shows a dead reader at once, and the heartbeat one that hangs.
-  return { up: locked && (reader.heartbeatSeconds ?? Infinity) < PATIENCE_SECONDS, ...reader };
-}
 
 /** Whether a longer look could change the verdict. Rows that came and went since `firstAt` were just passing. */
 function inDoubt({ at, reader, pipelines }: Status, firstAt: number): boolean {
@@ -32,6 +33,16 @@ function inDoubt({ at, reader, pipelines }: Status, firstAt: number): boolean {
   );
 }
 
+/** Rewrites the advice in every message of a status. */
+function withCommand(status: Status): Status {
+  if (status.command === 'landfall') return status;
+  const typed = (key: string, value: unknown): unknown =>
+    typeof value === 'string' && ['reason', 'message', 'error'].includes(key)
+      ? asTyped(value, status.command)
+      : value;
+  return JSON.parse(JSON.stringify(status), typed) as Status;
+}
+
 /** Measures a deployment from outside, through MySQL and the brokers alone. */
 export class Watcher {
   readonly watches: PipelineWatch[];
@@ -39,12 +50,24 @@ export class Watcher {
   readonly #kafka: Probe<KafkaSample>;
   readonly #addresses: { mysql: string; kafka: string };
   readonly #readerDelay = new Trend(TREND_MS);
+  readonly #histories: HistoryWatch[];
+  readonly #historyDb: Database;
+  readonly #closed = new AbortController();
+  readonly #command: string;
 
-  constructor(settings: Settings) {
+  /** `ownErrors` are those of the parts that run in this process. */
+  constructor(
+    settings: Settings,
+    private readonly ownErrors?: PartErrors,
+  ) {
     const { mysql, pipelines } = settings;
     const kafka = kafkaOf(settings);
     const counters = new Map(pipelines.map((pipeline) => [pipeline, new BacklogCounter(pipeline)]));
     this.watches = pipelines.map((pipeline) => new PipelineWatch(pipeline, kafka));
+    this.#histories = pipelines.map((pipeline) => new HistoryWatch(kafka, pipeline));
+    this.#historyDb = new Database(mysql);
+    this.#command = settings.command;
+    setMaxListeners(0, this.#closed.signal);
     this.#addresses = { mysql: addressOf(mysql), kafka: kafka.brokers.join() };
     this.#mysql = new Probe({
       server: `MySQL at ${this.#addresses.mysql}`,
@@ -69,35 +92,79 @@ export class Watcher {
     ]);
     const mysql = { address: this.#addresses.mysql, ...mysqlState };
     const kafka = { address: this.#addresses.kafka, ...kafkaState };
-    const reader = tables ? readerStatus(tables.reader) : null;
-    // The delay as of the last heartbeat does not depend on when between two of them it is sampled.
-    const delay = reader?.up ? reader.delaySeconds! - reader.heartbeatSeconds! : undefined;
-    const shared = { at, mysql, kafka, reader, readerSlope: this.#readerDelay.add(at, delay) };
-    const pipelines = this.watches.map((watch) =>
-      watch.update(shared, groups?.get(watch.pipeline.name), tables?.pipelines.get(watch.pipeline.name)),
+    const stored = tables?.errors ?? [];
+    const errors = this.ownErrors?.mergedWith(stored) ?? stored;
+    const shared = { at, mysql, kafka, errors, ...this.#reading(at, tables?.reader, errors) };
+    const histories = await Promise.all(
+      this.#histories.map(async (history): Promise<HistoryFinding> =>
+        tables && groups ? history.look(this.#historyDb, this.#closed.signal) : {},
+      ),
     );
+    const pipelines = this.watches.map((watch, index) => {
+      const { name } = watch.pipeline;
+      return watch.update(shared, {
+        group: groups?.groups.get(name),
+        groupError: groups?.errors.get(name),
+        tables: tables?.pipelines.get(name),
+        missingHistory: histories[index]!.missing,
+      });
+    });
+
     const { stages = [], incidents = [], problems = [] } = tables ?? {};
-    return {
+    const notices = noticesOf({ pipelines, stages, incidents, errors });
+    for (const [index, { name, verdict }] of pipelines.entries()) {
+      const { unchecked } = histories[index]!;
+      const message = `Whether the tables have the topic's history could not be checked. ${unchecked}`;
+      if (unchecked && verdict === 'ok') notices.push(notice('warning', name, 'history-missing', message));
+    }
+    return withCommand({
       at: new Date(at).toISOString(),
       healthy: pipelines.every(({ verdict }) => verdict === 'ok'),
-      summary: summaryOf({ mysql, kafka, pipelines }),
+      ...summaryOf({ mysql, kafka, pipelines, notices }),
+      command: this.#command,
       mysql,
       kafka,
-      reader,
+      reader: shared.reader,
       pipelines,
       stages,
-      notices: noticesOf({ pipelines, stages, incidents }),
+      notices,
+      errors,
       incidents,
       problems,
-    };
+    });
   }
 
-  /** A verdict without history: one sample where that settles it, and else a few seconds of them. */
+  #reading(
+    at: number,
+    sample: ReaderSample | undefined,
+    errors: PartError[],
+  ): Pick<Shared, 'reader' | 'readerLocked' | 'readerSlope' | 'readOnly'> {
+    if (!sample) return { reader: null, readerSlope: this.#readerDelay.add(at, undefined) };
+    const { locked, readOnly, ...reader } = sample;
+    // The lock shows a dead reader at once, and the heartbeat one that hangs.
+    const beating = locked && (reader.heartbeatSeconds ?? Infinity) < PATIENCE_SECONDS;
+    // The delay as of the last heartbeat does not depend on when between two of them it is sampled.
+    const delay = beating ? reader.delaySeconds! - reader.heartbeatSeconds! : undefined;
+    const readerSlope = this.#readerDelay.add(at, delay);
+    // A reader that fails takes the lock and beats once with each try, but never gets past the time of its error.
+    const error = errorOf({ errors: errors.filter(({ current }) => current) }, 'reader');
+    const failing =
+      error && reader.delaySeconds! > error.ageSeconds + GLANCE_SECONDS && (readerSlope ?? 0) >= 0;
+    return { reader: { up: beating && !failing, ...reader }, readerLocked: locked, readerSlope, readOnly };
+  }
+
+  /**
+   * A verdict without history: one sample where that settles it, and else a few seconds of them. A partition that
+   * stands still is watched for as long as the service would, so that both come to the same verdict.
+   */
   async glance(signal: AbortSignal): Promise<Status> {
     let status = await this.look();
     const firstAt = Date.now();
-    const until = firstAt + (GLANCE_SECONDS + 1) * 1000;
-    while (inDoubt(status, firstAt) && Date.parse(status.at) < until && !signal.aborted) {
+    const within = (seconds: number): boolean => Date.parse(status.at) < firstAt + (seconds + 1) * 1000;
+    const undecided = (): boolean =>
+      (within(GLANCE_SECONDS) && inDoubt(status, firstAt)) ||
+      (within(PATIENCE_SECONDS) && this.watches.some(({ mayBeStalled }) => mayBeStalled));
+    while (undecided() && !signal.aborted) {
       await sleep(1000, signal);
       status = await this.look();
     }
@@ -105,6 +172,7 @@ export class Watcher {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#mysql.close(), this.#kafka.close()]);
+    this.#closed.abort();
+    await Promise.all([this.#mysql.close(), this.#kafka.close(), this.#historyDb.close()]);
   }
 }

@@ -1,11 +1,14 @@
 import { runReader } from '../cdc/reader.js';
 import { UsageError } from '../common/errors.js';
-import { retryUntilStopped, together, untilAborted, type Part } from '../common/lifecycle.js';
+import { retryUntilStopped, together, type Part } from '../common/lifecycle.js';
+import type { Logger } from '../common/log.js';
 import { quoted } from '../common/text.js';
 import { preflight } from '../doctor/preflight.js';
 import { createMonitor } from '../monitor/monitor.js';
+import { PartErrors, type Source } from '../monitor/part-errors.js';
 import { runProcessor, type ProcessorOptions } from '../drivers/consumer/processor.js';
 import { runReconciler } from '../drivers/reconciler/reconciler.js';
+import type { KafkaSettings } from '../kafka/settings.js';
 import { kafkaOf } from '../settings/settings.js';
 import { stageScheduler } from '../apify/scheduler.js';
 import type { Deployment } from '../settings/deployment.js';
@@ -49,8 +52,13 @@ export async function runService(
   };
   const checked = readiness('checks');
 
+  const errors = new PartErrors();
+  const reporting = (source: Source): { kafka: KafkaSettings; log: Logger } => {
+    const kafka = { ...kafkaOf(settings), onThrottle: (ms: number) => errors.throttled(source, ms) };
+    return { kafka, log: errors.logOf(log, source) };
+  };
   const monitor = only.includes('monitor')
-    ? createMonitor(deployment, { isReady: () => starting.size === 0, onListening })
+    ? createMonitor(deployment, { isReady: () => starting.size === 0, errors, onListening })
     : undefined;
   const applied: ProcessorOptions['onApplied'] = (pipeline, batch) => {
     monitor?.applied(pipeline, batch);
@@ -61,34 +69,41 @@ export async function runService(
   if (only.includes('reader')) {
     const options = {
       db,
-      kafka: kafkaOf(settings),
+      ...reporting({ part: 'reader', pipeline: null }),
       pipelines: settings.allPipelines,
       onReady: readiness('reader'),
     };
-    parts.push((alive) => runReader({ ...options, log: log.child({ part: 'reader' }) }, alive));
+    parts.push((alive) => runReader(options, alive));
   }
   for (const pipeline of settings.pipelines) {
-    const logOf = (part: string): typeof log => log.child({ part, pipeline: pipeline.name });
     if (only.includes('processors')) {
       const options = {
         db,
-        kafka: kafkaOf(settings),
+        ...reporting({ part: 'processor', pipeline: pipeline.name }),
         pipeline,
         onApplied: applied,
         onReady: readiness(pipeline.name),
       };
-      parts.push((alive) => runProcessor({ ...options, log: logOf('processor') }, alive));
+      parts.push((alive) => runProcessor(options, alive));
     }
     if (only.includes('reconciler')) {
-      parts.push((alive) => runReconciler({ db, pipeline, log: logOf('reconciler') }, alive));
+      const options = {
+        db,
+        pipeline,
+        log: errors.logOf(log, { part: 'reconciler', pipeline: pipeline.name }),
+      };
+      parts.push((alive) => runReconciler(options, alive));
     }
   }
-  if (only.includes('stages')) parts.push(stageScheduler(stagesOf(deployment)));
+  if (only.includes('stages')) {
+    const stagesLog = errors.logOf(log, { part: 'stages', pipeline: null });
+    parts.push(stageScheduler(stagesOf({ ...deployment, log: stagesLog })));
+  }
 
   const work: Part = async (alive) => {
     await retryUntilStopped(() => preflight(deployment, only), log, alive);
     checked();
-    await together([...parts, untilAborted], alive);
+    await together([...parts, (running) => errors.run(db, running)], alive);
   };
   // The monitor does not wait for the checks: it is what tells an operator that MySQL is down.
   await together(monitor ? [monitor.run, work] : [work], signal);

@@ -1,15 +1,39 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import { z } from 'zod';
+import { messageOf, UsageError } from '../common/errors.js';
 import { COMPRESSIONS } from '../kafka/compression.js';
 import { commaList, duration, fileText, flag, mysqlUrl, oneOf, registryUrls, wholeNumber } from './fields.js';
 
 export type Environment = Record<string, string | undefined>;
 
-/** The process's variables, over those of `.env` in the working directory. */
+const readVariables = (path: string): Environment => parseEnv(new TextDecoder().decode(readFileSync(path)));
+
+/** The process's variables, over those of `.env` in the working directory. A file in LANDFALL_SETTINGS replaces both. */
 export function readEnvironment(): Environment {
-  const file = existsSync('.env') ? parseEnv(new TextDecoder().decode(readFileSync('.env'))) : {};
-  return { ...file, ...process.env };
+  const path = process.env.LANDFALL_SETTINGS?.trim();
+  if (!path) return { ...(existsSync('.env') ? readVariables('.env') : {}), ...process.env };
+  const others = Object.entries(process.env).filter(([name]) => !name.startsWith('LANDFALL_'));
+  try {
+    return { ...Object.fromEntries(others), ...readVariables(path), LANDFALL_SETTINGS: resolve(path) };
+  } catch (error) {
+    throw new UsageError(
+      `LANDFALL_SETTINGS must be the path of a readable file of settings (${messageOf(error)}). The demo removes its file when it ends.`,
+    );
+  }
+}
+
+/** What to type in a shell to run Landfall with this environment's settings. */
+export function commandOf(
+  { LANDFALL_SETTINGS: path, npm_lifecycle_script: script }: Environment,
+  program?: string[],
+): string {
+  const word = (text: string): string =>
+    /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+  // Whoever started it with npx has no `landfall` on the PATH.
+  const words = program ?? (/^"?landfall"?$/.test(script ?? '') ? ['npx', 'landfall'] : ['landfall']);
+  return [...(path ? [`LANDFALL_SETTINGS=${word(path)}`] : []), ...words.map(word)].join(' ');
 }
 
 /** Landfall's variables, trimmed. An empty one counts as not set. */
@@ -63,6 +87,7 @@ export const variables = z.object({
   LANDFALL_RECONCILE_INTERVAL: duration.refine((ms) => ms < 2 ** 31, 'must be under 24 days').optional(),
   LANDFALL_LOG_LEVEL: oneOf(['debug', 'info', 'warn', 'error', 'silent']).default('info'),
   LANDFALL_CONFIG: z.string().optional(),
+  LANDFALL_SETTINGS: z.string().optional(),
 });
 
 /** Variables that make sense only as a whole. */

@@ -8,8 +8,9 @@ import type { Pipeline } from '../engine/pipeline.js';
 import { builtInPipelines } from '../processors/built-in.js';
 import { fieldMaps, parseStageSettings, stageVariables, type StageSettings } from './stages.js';
 import type { KafkaSettings } from '../kafka/settings.js';
+import { alertSettingsOf, alertVariables, type AlertSettings } from './alerts.js';
 import { CONFIG_FILE, configShape, type Config } from './config.js';
-import { GROUPS, ownVariables, variables, type Environment } from './environment.js';
+import { commandOf, GROUPS, ownVariables, variables, type Environment } from './environment.js';
 import { commaList } from './fields.js';
 
 export interface Settings {
@@ -23,6 +24,9 @@ export interface Settings {
   jobsDatabase: string;
   rankingsDatabase: string;
   http: { host: string; port: number; token?: string };
+  alerts: AlertSettings;
+  /** What stands for `landfall` in the monitor's advice, so that the advice works as typed. */
+  command: string;
   stages: StageSettings;
   logLevel: LogLevel;
   config: Config;
@@ -94,6 +98,7 @@ export function parseSettings(
 ): Settings {
   const given = ownVariables(environment);
   const parsed = variables.safeParse(given);
+  const alerts = alertVariables.safeParse(given);
   const checked = configShape.safeParse(config);
   const own = parsed.data?.LANDFALL_MYSQL_URL.database ?? '';
   const jobsDatabase = given.LANDFALL_JOBS_DATABASE ?? own;
@@ -112,6 +117,7 @@ export function parseSettings(
 
   const mistakes = [
     ...mistakesIn(parsed.error),
+    ...mistakesIn(alerts.error),
     ...(needs.kafka && !given.LANDFALL_KAFKA_BROKERS ? [NO_BROKERS] : []),
     ...GROUPS.filter((group) => group.some((name) => given[name]) && !group.every((name) => given[name])).map(
       (group) => `${group.join(' and ')} must be set together`,
@@ -120,7 +126,7 @@ export function parseSettings(
     ...stageMistakes,
     ...(checked.success ? pipelineMistakes(defined, chosen) : []),
   ];
-  if (!parsed.success || !stages || mistakes.length > 0) {
+  if (!parsed.success || !alerts.success || !stages || mistakes.length > 0) {
     throw new UsageError(
       `Correct these settings, in the environment or in .env:\n  ${mistakes.join('\n  ')}`,
     );
@@ -162,6 +168,8 @@ export function parseSettings(
     jobsDatabase,
     rankingsDatabase,
     http: { host: env.LANDFALL_HTTP_HOST, port: env.LANDFALL_HTTP_PORT, token: env.LANDFALL_HTTP_TOKEN },
+    alerts: alertSettingsOf(alerts.data),
+    command: commandOf(environment),
     stages,
     logLevel: env.LANDFALL_LOG_LEVEL,
     config,
@@ -177,6 +185,7 @@ export function kafkaOf({ kafka }: Settings): KafkaSettings {
 export function unknownVariables(environment: Environment): string[] {
   return Object.keys(ownVariables(environment)).filter(
     (name) =>
-      !(name in variables.shape) && !(name in stageVariables.shape) && !/^LANDFALL_(STACK|TEST)_/.test(name),
+      [variables, alertVariables, stageVariables].every(({ shape }) => !(name in shape)) &&
+      !/^LANDFALL_(STACK|TEST)_/.test(name),
   );
 }

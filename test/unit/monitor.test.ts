@@ -5,7 +5,8 @@ import { PendingClock } from '../../src/monitor/backlog.js';
 import { RecentDelays } from '../../src/monitor/freshness.js';
 import { checkExposure } from '../../src/monitor/http.js';
 import { OffsetWatch, Trend } from '../../src/monitor/trends.js';
-import { judge, type Evidence } from '../../src/monitor/verdict.js';
+import type { Evidence } from '../../src/monitor/evidence.js';
+import { judge } from '../../src/monitor/verdict.js';
 
 const server = { address: 'somewhere', up: true, error: null };
 const reader = {
@@ -14,9 +15,12 @@ const reader = {
   delaySeconds: 1,
   position: 'b:4',
   outboxBatches: 0,
+  outboxCapped: false,
   snapshots: [],
 };
 const calm: Evidence = {
+  name: 'jobs',
+  pending: { count: 0, capped: false, oldestSeconds: 0 },
   mysql: server,
   kafka: server,
   reader,

@@ -1,0 +1,54 @@
+import { messageOf } from '../common/errors.js';
+import { sleep } from '../common/lifecycle.js';
+import type { Database } from '../mysql/database.js';
+import type { Pipeline } from '../engine/pipeline.js';
+import type { KafkaSettings } from '../kafka/settings.js';
+import { describeMissingHistory, HistoryCheck } from '../drivers/verify/history.js';
+
+export interface HistoryFinding {
+  /** Set if the tables lack history: what was found, and what to do. */
+  missing?: string;
+  /** Set if no check has come to an end: why not. */
+  unchecked?: string;
+}
+
+const REPEAT_MS = 5000;
+/** A sample waits this long for a check. A slower one goes on, and a later sample reports it. */
+const WAIT_MS = { first: 4000, later: 500 };
+
+/** Repeats a pipeline's history check beside the samples, which must not wait for a locked table or a throttled fetch. */
+export class HistoryWatch {
+  readonly #check: HistoryCheck;
+  #finding: HistoryFinding = { unchecked: 'It has not finished yet.' };
+  #startedAt?: number;
+  #running = false;
+
+  constructor(
+    kafka: KafkaSettings,
+    private readonly pipeline: Pipeline,
+  ) {
+    this.#check = new HistoryCheck(kafka, pipeline);
+  }
+
+  async look(db: Database, signal: AbortSignal): Promise<HistoryFinding> {
+    if (this.#running || Date.now() - (this.#startedAt ?? 0) < REPEAT_MS) return this.#finding;
+    const waitMs = this.#startedAt === undefined ? WAIT_MS.first : WAIT_MS.later;
+    [this.#running, this.#startedAt] = [true, Date.now()];
+    const finished = new AbortController();
+    void this.#run(db, signal).finally(() => finished.abort());
+    await sleep(waitMs, finished.signal);
+    return this.#finding;
+  }
+
+  async #run(db: Database, signal: AbortSignal): Promise<void> {
+    try {
+      const found = await this.#check.run(db, signal);
+      this.#finding = { missing: found && describeMissingHistory(this.pipeline, found) };
+    } catch (error) {
+      // An earlier result stands until another replaces it.
+      if (this.#finding.unchecked) this.#finding = { unchecked: messageOf(error) };
+    } finally {
+      this.#running = false;
+    }
+  }
+}
