@@ -8,6 +8,7 @@ import { withKafka, type KafkaClient } from '../kafka/client.js';
 import { Publisher } from '../kafka/publisher.js';
 import type { KafkaSettings } from '../kafka/settings.js';
 import { follow, Refused } from './follow.js';
+import { HeldEvents } from './held-events.js';
 import { Snapshots } from './snapshot/snapshots.js';
 import { prepareStart } from './start.js';
 import type { Term } from './term.js';
@@ -31,7 +32,8 @@ const TURN_MS = 3000;
 
 function termOf({ db, kafka, pipelines, log }: ReaderOptions, leader: Connection, client: KafkaClient): Term {
   const watched = new Watched(kafka.prefix, db.settings.database, pipelines);
-  return { db, leader, watched, publisher: new Publisher(client), prefix: kafka.prefix, log };
+  const publisher = new Publisher(client, new HeldEvents(leader), log);
+  return { db, leader, watched, publisher, prefix: kafka.prefix, log };
 }
 
 /** Publishes staging rows from the binlog. Of a deployment's instances, one leads and the others stand by. */

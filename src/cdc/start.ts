@@ -21,9 +21,12 @@ async function reportGap({ leader, log }: Term, saved: Checkpoint, gap: string):
 export async function prepareStart(term: Term, refusal?: string): Promise<Checkpoint> {
   const { db, leader, watched, publisher, prefix, log } = term;
   const tables = await watched.list(db);
-  await publisher.prepare(tables.map(({ topic }) => topic));
-
   const saved = await loadCheckpoint(leader, prefix);
+  await publisher.prepare(
+    tables.map(({ topic }) => topic),
+    saved?.topicLengths,
+  );
+
   const logs = await readServerLogs(leader);
   const gap = saved && ((await findGap(leader, db.settings, logs, saved)) ?? refusal);
   const resumed = gap ? undefined : saved;

@@ -1,5 +1,6 @@
 import { sleep } from '../common/lifecycle.js';
 import { counted } from '../common/text.js';
+import { ClusterUnreachable, KafkaError } from '../kafka/errors.js';
 import type { Session } from '../mysql/session.js';
 import { addProblems, md5 } from '../problems/store.js';
 import { requestSnapshot } from './snapshot/requests.js';
@@ -32,7 +33,12 @@ export async function watchTopics(term: Term, signal: AbortSignal): Promise<void
   const { db, watched, publisher } = term;
   while ((await sleep(CHECK_EVERY_MS, signal), !signal.aborted)) {
     for (const [topic, expected] of Object.entries(publisher.lengths())) {
-      const missing = expected === 0 ? 0 : expected - (await publisher.admin.length(topic));
+      if (expected === 0 || signal.aborted) continue;
+      const length = await publisher.admin.length(topic, expected).catch((error: unknown) => {
+        // One topic's failure is its writer's to deal with.
+        if (error instanceof ClusterUnreachable || !(error instanceof KafkaError)) throw error;
+      });
+      const missing = expected - (length ?? expected);
       if (missing <= 0) continue;
       await db.transaction((tx) => reportShortTopic(term, tx, watched.byTopic(topic), missing));
       publisher.forget(topic);

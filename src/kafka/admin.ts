@@ -1,5 +1,6 @@
 import kafkajs from 'kafkajs';
 import pRetry from 'p-retry';
+import { sleep } from '../common/lifecycle.js';
 import type { KafkaClient } from './client.js';
 import { createTopic } from './create-topic.js';
 import { hasType, isHandover } from './errors.js';
@@ -15,6 +16,7 @@ export interface PartitionRange {
 }
 
 const [EARLIEST, LATEST] = [-2, -1];
+const CONFIRM_AFTER_MS = 1000;
 const UNKNOWN_TOPIC = 'UNKNOWN_TOPIC_OR_PARTITION';
 
 /** Waits out the second or so that a partition or a group takes to move between brokers. */
@@ -71,10 +73,30 @@ export class TopicAdmin {
     });
   }
 
-  /** The number of records that the topic has ever been given, those that retention removed included. */
-  async length(topic: string): Promise<number> {
-    const highs = await acrossHandover(() => this.#offsets(topic, LATEST));
-    return [...highs.values()].reduce((sum, high) => sum + high, 0);
+  /**
+   * The number of records that the topic has ever been given, those that retention removed included.
+   * With `expected`, a topic that is missing counts as empty, and a lower number is confirmed first.
+   */
+  length(topic: string, expected?: number): Promise<number> {
+    const read = async (): Promise<number> => {
+      const highs = await acrossHandover(() => this.#offsets(topic, LATEST)).catch((error: unknown) => {
+        if (expected === undefined || !hasType(error, UNKNOWN_TOPIC)) throw error;
+      });
+      return [...(highs?.values() ?? [])].reduce((sum, high) => sum + high, 0);
+    };
+    return this.confirmed(read, (length) => length < (expected ?? 0));
+  }
+
+  /**
+   * Reads again before it passes on what looks like lost events. A broker that has just woken from a freeze
+   * takes itself for a leader for a moment longer, and gives the offsets that it had then.
+   */
+  async confirmed<T>(read: () => Promise<T>, looksLikeLoss: (answer: T) => boolean): Promise<T> {
+    const answer = await read();
+    if (!looksLikeLoss(answer)) return answer;
+    await sleep(CONFIRM_AFTER_MS);
+    this.client.distrustLayouts();
+    return read();
   }
 
   /** By partition, the first offset published at or after the time, or the end. */

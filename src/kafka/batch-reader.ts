@@ -2,7 +2,7 @@
 import { confluentIdOf, toSingleObject } from '../events/framing.js';
 import { codecOf, COMPRESSIONS, MAX_UNPACKED_BYTES } from './compression.js';
 import { crc32c } from './crc32c.js';
-import { BATCH, READ_AT_HEADER, SCHEMA_HEADER } from './record-batch.js';
+import { BATCH, READ_AT_HEADER, SCHEMA_HEADER, TOPIC_LIMIT_HEADER } from './record-batch.js';
 
 export interface TopicRecord {
   partition: number;
@@ -16,6 +16,8 @@ export interface TopicRecord {
   readAt?: number;
   /** Of an event that the topic holds in Confluent's framing: the registry's id for its schema. */
   schemaId?: number;
+  /** Of an event that was cut down to fit the topic: the topic's `max.message.bytes` at the time. */
+  topicLimit?: number;
   /** Set on a record that stands for a whole batch which cannot be read. It says why. */
   unreadable?: string;
 }
@@ -65,6 +67,7 @@ function* recordsIn(batch: Buffer, unpacked: Buffer, partition: number): Generat
     for (let headers = cursor.number(); headers > 0; headers--) {
       const [name, text] = [cursor.sized()?.toString('latin1'), cursor.sized()?.toString('latin1')];
       if (name === READ_AT_HEADER) record.readAt = Number(text) || undefined;
+      if (name === TOPIC_LIMIT_HEADER) record.topicLimit = Number(text) || undefined;
       const schemaId = name === SCHEMA_HEADER ? confluentIdOf(record.value) : undefined;
       if (schemaId === undefined) continue;
       record.schemaId = schemaId;

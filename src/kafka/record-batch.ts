@@ -27,19 +27,23 @@ export interface OutgoingRecord {
   readAt?: number;
   /** Has the value, a single object, written in Confluent's framing under this id of the registry's. */
   schemaId?: number;
+  /** Of an event that was cut down to fit the topic: the topic's `max.message.bytes`. */
+  topicLimit?: number;
 }
 
 export const READ_AT_HEADER = 'landfall.read_at';
 export const SCHEMA_HEADER = 'landfall.schema';
+export const TOPIC_LIMIT_HEADER = 'landfall.topic_limit';
 const NO_HEADERS = Buffer.of(0);
 
 /** A record's list of headers. Counts and lengths are varints, which for small numbers is twice the number. */
-function encodeHeaders({ value, readAt, schemaId }: OutgoingRecord): Buffer {
-  if (readAt === undefined && schemaId === undefined) return NO_HEADERS;
+function encodeHeaders({ value, readAt, schemaId, topicLimit }: OutgoingRecord): Buffer {
+  if (readAt === undefined && schemaId === undefined && topicLimit === undefined) return NO_HEADERS;
   const sized = (text: string): string => String.fromCharCode(2 * text.length) + text;
   const headers = [];
   if (readAt !== undefined) headers.push(sized(READ_AT_HEADER) + sized(String(readAt)));
   if (schemaId !== undefined) headers.push(sized(SCHEMA_HEADER) + sized(fingerprintOf(value)));
+  if (topicLimit !== undefined) headers.push(sized(TOPIC_LIMIT_HEADER) + sized(String(topicLimit)));
   return Buffer.from(String.fromCharCode(2 * headers.length) + headers.join(''), 'latin1');
 }
 
@@ -54,7 +58,7 @@ function writeVarint(buffer: Buffer, value: number, start: number): number {
 }
 
 /** The most that a record takes besides its key and value. */
-export const RECORD_OVERHEAD = 91;
+export const RECORD_OVERHEAD = 123;
 
 export function maxBatchBytes(records: OutgoingRecord[]): number {
   return records.reduce<number>(

@@ -7,7 +7,9 @@ import { idList } from '../../mysql/sql.js';
 import { selectStaging, TooManyBytes, type StagingRow } from '../../mysql/select-rows.js';
 import { serverTime } from '../../mysql/clock.js';
 import { touchCheckpoint } from '../checkpoint.js';
-import { groupOf } from '../../kafka/settings.js';
+import { KafkaError } from '../../kafka/errors.js';
+import { groupOf, topicOf } from '../../kafka/settings.js';
+import { listHeldTopics } from '../held-events.js';
 import { listSnapshots, saveProgress, type SnapshotRequest } from './requests.js';
 import type { Term } from '../term.js';
 import { isWaiting, publishCopy, type WatchedTable } from '../watched.js';
@@ -55,11 +57,14 @@ export class Snapshots {
 
   /** A table that cannot be read holds up neither the stream nor the other tables. */
   async run(signal: AbortSignal): Promise<void> {
-    const { db, leader, log } = this.term;
+    const { db, leader, publisher, log } = this.term;
     const restUntil = new Map<string, number>();
     while (!signal.aborted) {
       const nameOf = ({ database, table }: SnapshotRequest): string => `${database}.${table}`;
-      const due = (await listSnapshots(db)).filter((one) => Date.now() >= (restUntil.get(nameOf(one)) ?? 0));
+      // A table is not copied into MySQL for a topic that refuses writes. Its snapshot waits.
+      const due = (await listSnapshots(db)).filter(
+        (one) => Date.now() >= (restUntil.get(nameOf(one)) ?? 0) && !publisher.holds(topicOf(this.term, one)),
+      );
       if (due.length === 0) await this.requested.wait(signal, POLL_MS);
       for (const request of due) {
         if (signal.aborted) return;
@@ -76,8 +81,11 @@ export class Snapshots {
   async drain(signal: AbortSignal, until = Infinity): Promise<void> {
     do {
       const requests = await listSnapshots(this.term.db);
-      if (requests.length === 0) return;
-      for (const request of requests) await this.#step(request, signal);
+      // The publisher is given the time to deliver what it holds.
+      if (requests.length === 0 && (await listHeldTopics(this.term.db)).length === 0) return;
+      const due = requests.filter((one) => !this.term.publisher.holds(topicOf(this.term, one)));
+      if (due.length === 0) await sleep(100, signal);
+      for (const request of due) await this.#step(request, signal);
     } while (!signal.aborted && Date.now() < until);
   }
 
@@ -127,8 +135,11 @@ export class Snapshots {
     }
     // While rows are arriving, a snapshot takes half the time at most.
     if (this.#liveRows) await sleep(Date.now() - startedAt, signal);
-    if (!finished && rows.some(({ row }) => isWaiting(watched, row)))
-      await this.#letProcessorsCatchUp(watched, signal);
+    if (finished || !rows.some(({ row }) => isWaiting(watched, row))) return;
+    // Pacing is a courtesy, and one topic's failure must not end the term.
+    await this.#letProcessorsCatchUp(watched, signal).catch((error: unknown) => {
+      if (!(error instanceof KafkaError)) throw error;
+    });
   }
 
   /** Processors that stand still are not waited for. */
