@@ -9,6 +9,8 @@ FROM node:22-slim
 ENV NODE_ENV=production
 COPY --from=build /opt/landfall /opt/landfall
 RUN chmod +x /opt/landfall/bin/landfall.js && ln -s /opt/landfall/bin/landfall.js /usr/local/bin/landfall
+# Node looks for a package in every folder above the importing file, so a config anywhere can import `landfall`.
+RUN mkdir /node_modules && ln -s /opt/landfall /node_modules/landfall
 USER node
 # A landfall.config.js mounted here is read.
 WORKDIR /home/node

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { LandfallError } from '../common/errors.js';
 import { createLogger } from '../common/log.js';
-import { defaultStackDir, findStack, startStack, stopStack } from '../stack/index.js';
+import { defaultStackDir, discardStack, findStack, startStack, stopStack } from '../stack/index.js';
 import { interruptible } from './context.js';
 
 interface Options {
@@ -21,6 +21,13 @@ async function down({ dir }: Options): Promise<void> {
   const stopped = await stopStack({ dir, log: createLogger('info') });
   console.log(
     stopped ? 'MySQL and Kafka are stopped. Their data is kept.' : `No stack is running in ${dir}.`,
+  );
+}
+
+async function discard({ dir }: Options): Promise<void> {
+  const found = await discardStack({ dir, log: createLogger('info') });
+  console.log(
+    found ? 'MySQL and Kafka are stopped, and their data is deleted.' : `There is no stack in ${dir}.`,
   );
 }
 
@@ -45,6 +52,7 @@ export function addStackCommand(program: Command): void {
       .option('--dir <directory>', 'where the stack keeps its data and logs', defaultStackDir());
   add('up', 'start the servers and leave them running').action(up);
   add('down', 'stop the servers and keep their data').action(down);
+  add('discard', 'stop the servers and delete their data, Docker volumes included').action(discard);
   add('env', 'print the settings that reach the servers, as NAME=value lines')
     .option('--json', 'print JSON')
     .action(env);

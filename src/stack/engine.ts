@@ -1,7 +1,7 @@
 import { UsageError } from '../common/errors.js';
 import { quoted } from '../common/text.js';
+import { localDockerHost } from './docker.js';
 import type { Progress } from './install.js';
-import { probe } from './programs.js';
 import type { StackState } from './state.js';
 
 export type Service = 'mysql' | 'kafka';
@@ -28,10 +28,7 @@ export function chosenEngine(): StackState['engine'] | undefined {
   throw new UsageError(`LANDFALL_STACK_ENGINE is ${quoted(chosen)}. Give docker or native.`);
 }
 
-/** Docker where an engine answers, unless the environment says which. */
+/** Docker where an engine on this machine answers, unless the environment says which. */
 export async function chooseEngine(): Promise<StackState['engine']> {
-  const chosen = chosenEngine();
-  if (chosen) return chosen;
-  const hasCompose = (await probe(['docker', 'compose', 'version'])) !== undefined;
-  return hasCompose && (await probe(['docker', 'ps', '--quiet'])) !== undefined ? 'docker' : 'native';
+  return chosenEngine() ?? ((await localDockerHost()) ? 'docker' : 'native');
 }

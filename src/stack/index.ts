@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { realpath } from 'node:fs/promises';
+import { realpath, rm, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import envPaths from 'env-paths';
 import { UsageError } from '../common/errors.js';
 import type { Logger } from '../common/log.js';
-import { dockerEngine } from './docker-engine.js';
+import { discardProjects, dockerEngine } from './docker-engine.js';
 import { chooseEngine, chosenEngine, SERVICES, type Engine } from './engine.js';
 import { nativeEngine } from './native-engine.js';
 import { freePort } from './ports.js';
@@ -53,6 +53,7 @@ export function startStack({ dir, log, signal }: StackOptions): Promise<Stack> {
   return exclusively(dir, { log, signal }, async () => {
     const state = (await readState(dir)) ?? {
       engine: 'native',
+      id: randomBytes(4).toString('hex'),
       password: randomBytes(18).toString('hex'),
       ports: { mysql: 0, kafka: 0, controller: 0 },
       processes: {},
@@ -90,6 +91,23 @@ export async function stopStack({ dir, log, signal }: StackOptions): Promise<boo
     if (running.length > 0) await engine?.stop(running);
     return running.length > 0;
   });
+}
+
+/** Stops the servers of `dir` and deletes their data, in it and in Docker. Says whether there was any. */
+export async function discardStack({ dir, log, signal }: StackOptions): Promise<boolean> {
+  const found = await exclusively(dir, { log, signal }, async () => {
+    const state = await readState(dir);
+    if (state) await (await engineOf(dir, state)).discard();
+    const hasDocker = state?.engine === 'docker' || (await chooseEngine()) === 'docker';
+    const leftBehind = hasDocker && (await discardProjects(await realpath(dir)));
+    // Only what a stack makes is deleted, and only where one is known to be: the directory may be any of the user's.
+    const own = state ? [...(state.engine === 'native' ? SERVICES : []), 'stack.json'] : [];
+    for (const name of own) await rm(join(dir, name), { recursive: true, force: true });
+    return state !== undefined || leftBehind;
+  });
+  // This fails, as it should, if anything else is in it.
+  await rmdir(dir).catch(() => undefined);
+  return found;
 }
 
 /** Undefined unless both servers are running. */

@@ -1,5 +1,6 @@
 import { execFile, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
+import { createInterface } from 'node:readline';
 import { promisify, stripVTControlCharacters } from 'node:util';
 import { LandfallError } from '../common/errors.js';
 import { onAbort } from '../common/lifecycle.js';
@@ -51,11 +52,18 @@ export function killGroupAfterExit(pid: number): () => void {
   return afterExit(['kill', '-s', 'KILL', '--', `-${pid}`]);
 }
 
+interface RunOptions {
+  env?: NodeJS.ProcessEnv;
+  signal?: AbortSignal;
+  /** Gets each line of standard output as it comes. */
+  onLine?: (line: string) => void;
+}
+
 /** Runs a command to its end and gives its standard output. The signal ends it and all that it started. */
 export async function run(
   what: string,
   [program, ...args]: Command,
-  { env, signal }: { env?: NodeJS.ProcessEnv; signal?: AbortSignal } = {},
+  { env, signal, onLine }: RunOptions = {},
 ): Promise<string> {
   signal?.throwIfAborted();
   const child = spawn(program, args, { detached: true, stdio: ['ignore', 'pipe', 'pipe'], env });
@@ -65,6 +73,7 @@ export async function run(
   for (const stream of [child.stdout, child.stderr.setEncoding('utf8')]) {
     stream.on('data', (text: string) => (output += text));
   }
+  if (onLine) createInterface(child.stdout).on('line', (line) => onLine(printable(line)));
   child.on('error', (error) => (output += error.message));
   const { pid } = child;
   const callOff = pid && killGroupAfterExit(pid);

@@ -11,6 +11,14 @@ const processId = z.object({ pid: z.int().min(2), startedAt: z.string() });
 const stackState = z.object({
   engine: z.enum(['docker', 'native']),
   password: z.string(),
+  /**
+   * Ends the name of its Compose project, so that a directory which is made anew never meets the volumes, and the
+   * password, of the one before. Stacks of release 0.1 have none.
+   */
+  id: z
+    .string()
+    .regex(/^[0-9a-f]+$/)
+    .optional(),
   ports: z.object({ mysql: z.int(), kafka: z.int(), controller: z.int() }),
   /** Major and minor version of the MySQL that made the data. */
   mysqlSeries: z.string().optional(),

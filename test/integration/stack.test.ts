@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseEnv } from 'node:util';
@@ -14,15 +14,15 @@ function workplace() {
   const landfall = (args: string[], env = {}) => spawnLandfall(args, env, dir).exited;
   const stack = (command: string, env = {}) => landfall(['stack', command, '--dir', 'here'], env);
   onTestFinished(async () => {
-    await stack('down');
+    await stack('discard');
     rmSync(dir, { recursive: true });
   });
   return { dir, landfall, stack };
 }
 
 describe('landfall stack', () => {
-  it('leaves servers running that doctor approves of, until down', async () => {
-    const { landfall, stack } = workplace();
+  it('leaves servers running that doctor approves of, until down, and their data until discard', async () => {
+    const { dir, landfall, stack } = workplace();
     expect(await stack('up')).toMatchObject({ code: 0 });
     const env = parseEnv((await stack('env')).stdout) as Record<string, string>;
     expect(Object.keys(env).sort()).toEqual(['LANDFALL_KAFKA_BROKERS', 'LANDFALL_MYSQL_URL']);
@@ -33,6 +33,9 @@ describe('landfall stack', () => {
     expect(await stack('down')).toMatchObject({ code: 0, stdout: expect.stringContaining('stopped') });
     expect(await stack('env')).toMatchObject({ code: 1, stdout: '' });
     await expect(Connection.open(parseSettings(env).mysql)).rejects.toThrow('does not answer');
+
+    expect(await stack('discard')).toMatchObject({ code: 0, stdout: expect.stringContaining('deleted') });
+    expect(existsSync(join(dir, 'here'))).toBe(false);
   }, 300_000);
 
   it('says what to install where there is no way to start the servers', async () => {

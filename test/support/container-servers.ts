@@ -1,19 +1,18 @@
-import { GenericContainer, getContainerRuntimeClient, Wait } from 'testcontainers';
+import { tmpdir } from 'node:os';
+import { getContainerRuntimeClient, Wait, type GenericContainer } from 'testcontainers';
 import { sleep } from '../../src/common/lifecycle.js';
 import { chosenMysqlVersion, DEFAULT_MYSQL_VERSION } from '../../src/stack/install.js';
 import { KAFKA_PROPERTIES, QUICK_JVM } from '../../src/stack/kafka.js';
 import { MYSQL_OPTIONS } from '../../src/stack/mysql.js';
 import { run, tail } from '../../src/stack/programs.js';
+import { loopbackContainer, peerHost, pulled } from './containers.js';
 import { ADMIN_PASSWORD, KAFKA_VERSION, type Controls, type Runner } from './server-controls.js';
 
 const KAFKA_IMAGE = `apache/kafka:${KAFKA_VERSION ?? '4.4.0'}`;
-const PEER_HOST = 'host.docker.internal';
 const START_TIMEOUT_MS = 180_000;
 
-/** Testcontainers' reaper removes the container when this process ends. */
 async function launch(image: GenericContainer, readyText: RegExp): Promise<Controls> {
   const started = await image
-    .withExtraHosts([{ host: PEER_HOST, ipAddress: 'host-gateway' }])
     .withWaitStrategy(Wait.forLogMessage(readyText))
     .withStartupTimeout(START_TIMEOUT_MS)
     .start();
@@ -55,31 +54,30 @@ async function launch(image: GenericContainer, readyText: RegExp): Promise<Contr
   };
 }
 
-/** Host ports are fixed, because Docker would choose new ones at each start. */
 export const containerRunner: Runner = {
-  peerHost: PEER_HOST,
+  peerHost,
 
-  mysql(port, options, version = chosenMysqlVersion() ?? DEFAULT_MYSQL_VERSION, tls) {
+  async mysql(port, options, version = chosenMysqlVersion() ?? DEFAULT_MYSQL_VERSION, tls) {
     const files = Object.entries(tls ?? {}).map(([name, content]) => ({
       name,
       content,
       target: `/${name}.pem`,
       mode: 0o644,
     }));
-    const image = new GenericContainer(`mysql:${version}`)
+    const image = (await loopbackContainer(`mysql:${version}`, port))
       .withEnvironment({ MYSQL_ROOT_PASSWORD: ADMIN_PASSWORD, MYSQL_INITDB_SKIP_TZINFO: '1' })
       .withCopyContentToContainer(files)
       .withCommand([
         ...MYSQL_OPTIONS,
+        `--port=${port}`,
         ...files.map(({ name, target }) => `--ssl-${name}=${target}`),
         ...options,
-      ])
-      .withExposedPorts({ container: 3306, host: port });
+      ]);
     // The image first runs a server with no port, to set itself up.
-    return launch(image, /ready for connections\. Version.* port: 3306 /);
+    return launch(image, new RegExp(`ready for connections\\. Version.* port: ${port} `));
   },
 
-  kafka(port, properties) {
+  async kafka(port, properties) {
     const settings = {
       ...KAFKA_PROPERTIES,
       listeners: `PLAINTEXT://:${port},CONTROLLER://:9093`,
@@ -90,14 +88,23 @@ export const containerRunner: Runner = {
     const variable = (name: string) =>
       `KAFKA_${name.replaceAll('_', '__').replaceAll('-', '___').replaceAll('.', '_').toUpperCase()}`;
     const environment = Object.entries(settings).map(([name, value]) => [variable(name), `${value}`]);
-    const image = new GenericContainer(KAFKA_IMAGE)
-      .withEnvironment(Object.fromEntries(environment))
-      .withExposedPorts({ container: port, host: port });
+    const image = (await loopbackContainer(KAFKA_IMAGE, port)).withEnvironment(
+      Object.fromEntries(environment),
+    );
     return launch(image, /Kafka Server started/);
   },
 
-  kafkaTool(mainClass, args) {
-    const java = ['--entrypoint', 'java', KAFKA_IMAGE, ...QUICK_JVM, '-cp', '/opt/kafka/libs/*'];
-    return run(mainClass, ['docker', 'run', '--rm', '--network', 'host', ...java, mainClass, ...args]);
+  async kafkaTool(mainClass, args) {
+    const java = [
+      '--entrypoint',
+      'java',
+      await pulled(KAFKA_IMAGE),
+      ...QUICK_JVM,
+      '-cp',
+      '/opt/kafka/libs/*',
+    ];
+    // Tests hand the tools files in the temporary folder.
+    const host = ['--network', 'host', '--volume', `${tmpdir()}:${tmpdir()}:ro`];
+    return run(mainClass, ['docker', 'run', '--rm', ...host, ...java, mainClass, ...args]);
   },
 };

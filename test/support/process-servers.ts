@@ -48,7 +48,7 @@ export async function launch(prepare: (dir: string) => Promise<ServerSpec>): Pro
 }
 
 export const processRunner: Runner = {
-  peerHost: '127.0.0.1',
+  peerHost: () => '127.0.0.1',
 
   async mysql(port, options, version, tls) {
     const mysql = await install(await findMysql(version));

@@ -1,6 +1,8 @@
+import { randomBytes } from 'node:crypto';
 import type { Properties } from '../../src/stack/kafka.js';
 
-export const ADMIN_PASSWORD = 'landfall-test';
+/** Of the servers that this process starts. */
+export const ADMIN_PASSWORD = randomBytes(12).toString('hex');
 /** Such as `3.9.1`. By default, the local stack's. */
 export const KAFKA_VERSION = process.env.LANDFALL_TEST_KAFKA_VERSION || undefined;
 
@@ -27,6 +29,6 @@ export interface Runner {
   mysql(port: number, options: string[], version?: string, tls?: MysqlTls): Promise<Controls>;
   kafka(port: number, properties: Properties): Promise<Controls>;
   kafkaTool(mainClass: string, args: string[]): Promise<string>;
-  /** The name by which one server reaches another's port. */
-  peerHost: string;
+  /** The name by which other servers reach the one with this port. */
+  peerHost(port: number): string;
 }

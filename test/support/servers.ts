@@ -75,7 +75,13 @@ export async function startMysql({
     (connection) => connection.end(),
     () => undefined,
   );
-  return { ...controls, url, port, peerHost: way.peerHost, [Symbol.asyncDispose]: () => controls.dispose() };
+  return {
+    ...controls,
+    url,
+    port,
+    peerHost: way.peerHost(port),
+    [Symbol.asyncDispose]: () => controls.dispose(),
+  };
 }
 
 export async function startKafka({ properties = {} }: KafkaOptions = {}): Promise<TestKafka> {
