@@ -28,7 +28,9 @@ services:
       - mysql:/var/lib/mysql
     healthcheck:
       # Over TCP, because the server that sets the image up answers on its socket.
-      test: [CMD-SHELL, 'MYSQL_PWD="$$MYSQL_ROOT_PASSWORD" mysqladmin ping --host=127.0.0.1 --silent']
+      # With a query, because `mysqladmin ping` also succeeds when the login is denied.
+      test:
+        [CMD-SHELL, 'MYSQL_PWD="$$MYSQL_ROOT_PASSWORD" mysql --host=127.0.0.1 --user=root --execute="DO 1"']
       interval: 2s
       start_period: 3m
     stop_grace_period: 1m
@@ -71,11 +73,34 @@ services:
     init: true
     restart: on-failure
     environment:
-      LANDFALL_MYSQL_URL: mysql://root:${LANDFALL_STACK_MYSQL_PASSWORD:-landfall}@mysql:3306/landfall
+      LANDFALL_MYSQL_URL: mysql://root@mysql:3306/landfall
+      LANDFALL_MYSQL_PASSWORD: ${LANDFALL_STACK_MYSQL_PASSWORD:-landfall}
       LANDFALL_KAFKA_BROKERS: kafka:19092
       LANDFALL_HTTP_HOST: 0.0.0.0
       LANDFALL_HTTP_TOKEN: ${LANDFALL_HTTP_TOKEN:-landfall-local-token}
+      # These come from your shell or .env. An empty one counts as not set.
       LANDFALL_APIFY_TOKEN: ${LANDFALL_APIFY_TOKEN:-}
+      LANDFALL_APIFY_URL: ${LANDFALL_APIFY_URL:-}
+      LANDFALL_APIFY_MAX_RUN_USD: ${LANDFALL_APIFY_MAX_RUN_USD:-}
+      LANDFALL_APIFY_MAX_DAY_USD: ${LANDFALL_APIFY_MAX_DAY_USD:-}
+      LANDFALL_APIFY_LISTINGS_ACTOR: ${LANDFALL_APIFY_LISTINGS_ACTOR:-}
+      LANDFALL_APIFY_DETAILS_ACTOR: ${LANDFALL_APIFY_DETAILS_ACTOR:-}
+      LANDFALL_APIFY_LINKEDIN_ACTOR: ${LANDFALL_APIFY_LINKEDIN_ACTOR:-}
+      LANDFALL_APIFY_FIRMOGRAPHICS_ACTOR: ${LANDFALL_APIFY_FIRMOGRAPHICS_ACTOR:-}
+      LANDFALL_APIFY_POLL_INTERVAL: ${LANDFALL_APIFY_POLL_INTERVAL:-}
+      LANDFALL_APIFY_START_WAIT: ${LANDFALL_APIFY_START_WAIT:-}
+      LANDFALL_APIFY_SETTLE_WAIT: ${LANDFALL_APIFY_SETTLE_WAIT:-}
+      LANDFALL_PIPELINES: ${LANDFALL_PIPELINES:-}
+      LANDFALL_PREFIX: ${LANDFALL_PREFIX:-}
+      LANDFALL_JOBS_DATABASE: ${LANDFALL_JOBS_DATABASE:-}
+      LANDFALL_RANKINGS_DATABASE: ${LANDFALL_RANKINGS_DATABASE:-}
+      LANDFALL_KAFKA_PARTITIONS: ${LANDFALL_KAFKA_PARTITIONS:-}
+      LANDFALL_KAFKA_COMPRESSION: ${LANDFALL_KAFKA_COMPRESSION:-}
+      LANDFALL_RECONCILE_INTERVAL: ${LANDFALL_RECONCILE_INTERVAL:-}
+      LANDFALL_LOG_LEVEL: ${LANDFALL_LOG_LEVEL:-}
+      LANDFALL_ALERT_WEBHOOK: ${LANDFALL_ALERT_WEBHOOK:-}
+      LANDFALL_ALERT_AFTER: ${LANDFALL_ALERT_AFTER:-}
+      LANDFALL_HEARTBEAT_URL: ${LANDFALL_HEARTBEAT_URL:-}
     ports:
       - 127.0.0.1:${LANDFALL_HTTP_PORT:-9464}:9464
     depends_on:

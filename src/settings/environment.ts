@@ -52,6 +52,7 @@ const brokers = commaList.refine(
 
 export const variables = z.object({
   LANDFALL_MYSQL_URL: mysqlUrl,
+  LANDFALL_MYSQL_PASSWORD: z.string().optional(),
   LANDFALL_MYSQL_TLS: flag.optional(),
   LANDFALL_MYSQL_TLS_CA: fileText.optional(),
   LANDFALL_MYSQL_TLS_CERT: fileText.optional(),

@@ -147,6 +147,8 @@ export function parseSettings(
   return {
     mysql: {
       ...env.LANDFALL_MYSQL_URL,
+      // Not trimmed, since a space may be a part of it.
+      password: env.LANDFALL_MYSQL_URL.password || (environment.LANDFALL_MYSQL_PASSWORD ?? ''),
       tls: mysqlTls && { ...mysqlTls, verifyHost: env.LANDFALL_MYSQL_TLS_VERIFY_HOST },
     },
     kafka: env.LANDFALL_KAFKA_BROKERS && {
