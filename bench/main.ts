@@ -12,6 +12,7 @@ import { instances } from './scenarios/instances.js';
 import { latency } from './scenarios/latency.js';
 import { limit } from './scenarios/limit.js';
 import { poller } from './scenarios/poller.js';
+import { rawText } from './scenarios/raw-text.js';
 import { rebuild } from './scenarios/rebuild.js';
 import { outbox, reconcile } from './scenarios/reconcile.js';
 import { replay } from './scenarios/replay.js';
@@ -30,6 +31,7 @@ const GROUPS: Scenario[][] = [
   [limit, drain, replay, reconcile, outbox, jobs, poller],
   [capture],
   [latency],
+  [rawText],
   [snapshot],
   [idle],
   [instances],

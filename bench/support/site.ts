@@ -25,8 +25,10 @@ export async function createSite(bench: Bench, workload: Workload, { kafka = tru
   if (workload === JOBS) await query(`INSERT INTO locations SELECT * FROM ${seed}.locations`);
 
   const processes: Landfall[] = [];
-  const start = (args: string[], label?: string) => {
-    processes.push(startLandfall(bench, deployment, args, label));
+  const start = (args: string[], label?: string, env?: NodeJS.ProcessEnv) => {
+    processes.push(
+      startLandfall(bench, { dir: deployment.dir, env: { ...deployment.env, ...env } }, args, label),
+    );
     return processes.at(-1)!;
   };
   // From the end, since the index begins with the remains of rows that were just marked.
