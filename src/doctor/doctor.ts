@@ -6,6 +6,7 @@ import { variables, type Environment } from '../settings/environment.js';
 import { unknownVariables, type Settings } from '../settings/settings.js';
 import { stageVariables } from '../settings/stages.js';
 import { checkKeyRecipes, checkLocations } from './contents.js';
+import { checkEncoding } from './encoding.js';
 import { advice, error, inOrder, type Finding } from './finding.js';
 import { checkGrants, isDenied } from './grants.js';
 import { checkIds } from './ids.js';
@@ -149,8 +150,13 @@ export async function examine(
   }
 
   const staging = pipelines.flatMap(({ database, table }) => watched.find(database, table) ?? []);
-  const topics = await checkTopics(kafka, [...staging, ...published]).catch((cause: unknown) => [
-    error('kafka', 'Could not check the topics.', messageOf(cause)),
-  ]);
+  const tables = [...staging, ...published];
+  const topics = await Promise.all([
+    checkTopics(kafka, tables),
+    kafka ? checkEncoding(kafka, tables) : [],
+  ]).then(
+    (findings) => findings.flat(),
+    (cause: unknown) => [error('kafka', 'Could not check the topics.', messageOf(cause))],
+  );
   return inOrder([...exam.findings, ...topics, ...checkVariables(environment)]);
 }

@@ -113,6 +113,13 @@ export class RegistryApi {
     return isNotFound(answer) ? undefined : this.#idIn(answer, subject);
   }
 
+  async latest(subject: string): Promise<{ id: number; text: string } | undefined> {
+    const answer = await this.#ask(`/subjects/${subject}/versions/latest`);
+    return isNotFound(answer)
+      ? undefined
+      : { id: this.#idIn(answer, subject), text: String(answer.body.schema) };
+  }
+
   async register(subject: string, schema: string): Promise<number> {
     return this.#idIn(await this.#ask(`/subjects/${subject}/versions`, schema), subject);
   }

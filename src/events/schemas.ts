@@ -50,9 +50,19 @@ interface Definition {
 }
 
 /** The marker and the fingerprint of any Avro schema, given as JSON. */
-export function singleObjectPrefix(text: string): Buffer {
+function singleObjectPrefix(text: string): Buffer {
   const canonical = JSON.stringify(avro.Type.forSchema(JSON.parse(text) as Schema).schema());
   return Buffer.concat([SINGLE_OBJECT_MARKER, fingerprint(canonical)]);
+}
+
+/** Whether a registry's text gives the same bytes, however it is laid out or documented. */
+export function isSameSchema(text: string | undefined, { header }: EventSchema): boolean {
+  try {
+    return text !== undefined && singleObjectPrefix(text).equals(header);
+  } catch {
+    // A registry also holds Protobuf and JSON schemas.
+    return false;
+  }
 }
 
 function load(file: string): EventSchema {

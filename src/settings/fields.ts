@@ -77,7 +77,7 @@ export const registryUrls = z.string().transform((text, context) => {
     const urls = text.split(/\s*,\s*(?=https?:)/i).map((one) => new URL(one));
     // An `@` in the path is the end of a password that holds a slash.
     const isSound = (url: URL): boolean =>
-      /^https?:$/.test(url.protocol) && !url.search && !url.hash && !/[@,]/.test(url.pathname);
+      /^https?:$/.test(url.protocol) && !url.search && !url.hash && !/[@,]/.test(url.host + url.pathname);
     if (!urls.every(isSound)) throw new Error();
     const { username, password } = urls.find((url) => url.username) ?? {};
     return {

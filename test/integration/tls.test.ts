@@ -1,35 +1,17 @@
-import { execFileSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { makeCertificates } from '../support/certificates.js';
 import { createDeployment, type TestDeployment } from '../support/deployment.js';
 import { listing, many } from '../support/rows.js';
 import { startKafka, startMysql, type TestKafka, type TestMysql } from '../support/servers.js';
 
-const dir = mkdtempSync(join(tmpdir(), 'landfall-tls-'));
-const file = (name: string) => join(dir, name);
-const pem = (name: string) => readFileSync(file(name), 'utf8');
+const { file, pem, removeCertificates } = makeCertificates();
 const SECRET = 'hush';
-
-function makeCertificates() {
-  const openssl = (command: string) =>
-    execFileSync('openssl', command.split(' '), { cwd: dir, stdio: 'pipe' });
-  const key = (name: string) => `req -newkey rsa:2048 -nodes -subj /CN=${name} -keyout ${name}.key`;
-  for (const name of ['ca', 'stranger']) openssl(`${key(name)} -x509 -days 2 -out ${name}.pem`);
-  openssl(`${key('server')} -out server.csr`);
-  writeFileSync(file('names'), 'subjectAltName=IP:127.0.0.1');
-  openssl(
-    'x509 -req -in server.csr -CA ca.pem -CAkey ca.key -set_serial 2 -days 2 -extfile names -out server.pem',
-  );
-}
 
 let mysql: TestMysql, kafka: TestKafka, t: TestDeployment, env: Record<string, string>;
 const url = (password: string, host = '127.0.0.1') =>
   `mysql://sealed:${password}@${host}:${mysql.port}/${t.name}`;
 
 beforeAll(async () => {
-  makeCertificates();
   const login = `username="landfall" password="${SECRET}-kafka" user_landfall="${SECRET}-kafka"`;
   const oneLine = (name: string) => pem(name).replaceAll('\n', ' ');
   [mysql, kafka] = await Promise.all([
@@ -67,7 +49,7 @@ beforeAll(async () => {
 afterAll(async () => {
   await t?.[Symbol.asyncDispose]();
   await Promise.all([mysql?.dispose(), kafka?.dispose()]);
-  rmSync(dir, { recursive: true });
+  removeCertificates();
 });
 
 describe('with TLS to MySQL and SASL_SSL to Kafka', () => {

@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { candidateOf, encodeEvent } from '../../src/events/events.js';
+import { packageFile } from '../../src/common/package-file.js';
+import { candidateOf, decodeEvent, encodeEvent } from '../../src/events/events.js';
 import { BatchReader } from '../../src/kafka/batch-reader.js';
 import { codecOf, COMPRESSIONS, MAX_UNPACKED_BYTES, type Compression } from '../../src/kafka/compression.js';
 import { crc32c } from '../../src/kafka/crc32c.js';
@@ -52,6 +54,19 @@ it('gives back any records, under every codec and in both framings', async () =>
     expect(next).toBe(2 ** 40 + given.length);
   });
   await fc.assert(property, { seed: 1, numRuns: 100 });
+});
+
+it('reads the frozen batches, which have every codec and both framings, with no registry', async () => {
+  const samples = readFileSync(packageFile('test/frozen/v2/record-batches.ndjson'), 'utf8')
+    .trim()
+    .split('\n');
+  expect(samples).toHaveLength(5);
+  for (const sample of samples.map((line) => JSON.parse(line))) {
+    const { records } = await read([Buffer.from(sample.hex, 'hex')]);
+    expect(records.map((record) => ({ ...record, event: decodeEvent(record.value) }))).toMatchObject(
+      sample.records,
+    );
+  }
 });
 
 it('starts inside a batch, and leaves one that the broker cut short for the next fetch', async () => {

@@ -1,12 +1,9 @@
-import { execFileSync, spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { packageFile } from '../../src/common/package-file.js';
 import { decoded, RawText } from '../../src/mysql/raw-text.js';
 import { candidateOf, decodeEvent, encodeEvent, type ChangeEvent } from '../../src/events/events.js';
-
-const python = process.env.LANDFALL_TEST_PYTHON ?? 'python3';
-const hasFastavro = spawnSync(python, ['-c', 'import fastavro']).status === 0;
+import { lacksPython, python } from '../support/python.js';
 
 const source = { database: 'crawl', table: 't', file: 'binlog.000007', position: 4711, gtid: null };
 const eventOf = (row: Record<string, any>): ChangeEvent => ({
@@ -17,21 +14,21 @@ const eventOf = (row: Record<string, any>): ChangeEvent => ({
 });
 const SCHEMAS = ['ScrapeCache', 'CategoryRanking', 'SearchRanking', undefined];
 
-it.skipIf(!hasFastavro)('writes what fastavro reads, finding the schema by its fingerprint', () => {
-  const row = { id: '9007199254740993', title: 'バッグ 👜', price: 19.99, added: Buffer.of(1, 2) };
-  const input = SCHEMAS.map((schema) => encodeEvent(eventOf(row), schema).toString('hex')).join('\n');
-  const script = [packageFile('test/support/decode-with-fastavro.py'), packageFile('schemas')];
-  const events = execFileSync(python, script, { input, encoding: 'utf8' })
-    .trim()
-    .split('\n')
-    .map((line) => JSON.parse(line));
-  expect(events).toHaveLength(SCHEMAS.length);
-  for (const event of events) {
-    expect(event).toMatchObject({ op: 'insert', source, committed_at: '2026-08-31T10:00:00.123456+00:00' });
-    expect({ ...event.row, ...event.extra }).toMatchObject({ ...row, added: '0102' });
-  }
-  expect(events[1]).toMatchObject({ row: { id: row.id, price: 19.99 }, extra: { added: '0102' } });
-});
+it.skipIf(lacksPython('fastavro'))(
+  'writes what fastavro reads, finding the schema by its fingerprint',
+  async () => {
+    const row = { id: '9007199254740993', title: 'バッグ 👜', price: 19.99, added: Buffer.of(1, 2) };
+    const input = SCHEMAS.map((schema) => encodeEvent(eventOf(row), schema).toString('hex'));
+    const { lines } = await python('decode-with-fastavro.py', [packageFile('schemas')], input);
+    const events = lines.map((line) => JSON.parse(line));
+    expect(events).toHaveLength(SCHEMAS.length);
+    for (const event of events) {
+      expect(event).toMatchObject({ op: 'insert', source, committed_at: '2026-08-31T10:00:00.123456+00:00' });
+      expect({ ...event.row, ...event.extra }).toMatchObject({ ...row, added: '0102' });
+    }
+    expect(events[1]).toMatchObject({ row: { id: row.id, price: 19.99 }, extra: { added: '0102' } });
+  },
+);
 
 it('gives back any row, whatever became of its columns', () => {
   const value = fc.oneof(

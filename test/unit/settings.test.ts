@@ -48,6 +48,28 @@ it('takes lists and words as people type them', () => {
   ]);
 });
 
+it("takes a registry's addresses, with the login in them or beside them", () => {
+  const base = { LANDFALL_MYSQL_URL, LANDFALL_KAFKA_BROKERS: 'a:9092' };
+  const registryOf = (url: string, more = {}) =>
+    parseSettings({ ...base, LANDFALL_SCHEMA_REGISTRY_URL: url, ...more }).kafka!.registry;
+  expect(registryOf('HTTPS://key:s%2Fc,ret@one:8081/, http://two/apis/ccompat/v6/')).toMatchObject({
+    urls: ['https://one:8081', 'http://two/apis/ccompat/v6'],
+    login: 'key:s/c,ret',
+  });
+  const login = { LANDFALL_SCHEMA_REGISTRY_USERNAME: 'key', LANDFALL_SCHEMA_REGISTRY_PASSWORD: 'a/b%' };
+  expect(registryOf('http://one', login)).toMatchObject({ login: 'key:a/b%' });
+  for (const url of [
+    'one:8081',
+    'https://key:12/secret@one',
+    'https://key:top#secret@one',
+    'http://one,two:8081/',
+  ]) {
+    const message = mistakes({ ...base, LANDFALL_SCHEMA_REGISTRY_URL: url });
+    expect(message).toMatch(/LANDFALL_SCHEMA_REGISTRY_URL must look like https:/);
+    expect(message).not.toContain('secret');
+  }
+});
+
 it('reports all mistakes at once, and repeats no secret', () => {
   const environment = {
     LANDFALL_MYSQL_URL: 'mysql://app:top#secret@db/crawl',

@@ -28,7 +28,7 @@ function derive(type: Type, methods: Partial<Insides>): Type {
 
 /**
  * A union that takes `RawText` for its string branch, and copies the bytes without decoding them.
- * It buys speed in the reader: docs/performance.md has the figure.
+ * It buys speed in the reader, which `npm run bench -- --only raw-text` measures.
  */
 function textUnion(branches: string[]): Type {
   const union = avro.Type.forSchema(branches);
