@@ -45,13 +45,15 @@ function monthNamed(word: string): number {
 const MONTH = MONTHS.flat()
   .flatMap((name) => [...name].map((_, index) => name.slice(0, index + 1)).slice(2))
   .join('|');
+/** What may stand before a date that fills a text. */
+export const WEEKDAY = '^(?:(?:mon|tue|wed|thu|fri|sat|sun|die|mit|don|fre|sam|son)[a-z]*,? )?';
 const YEAR = String.raw`(\d{4}|\d\d)`;
 const TIME = String.raw`(?:t|,? +(?:um )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? *(am|pm|uhr)? *(z\b|(?:utc|gmt)?[+-](?:[01]?\d)(?::?[0-5]\d)?|utc|gmt)?`;
 
 /** Each pattern has three groups. */
 const DAYS: [pattern: string, read: (parts: string[], order: ReadOrder) => Day | undefined][] = [
   [String.raw`(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?`, (parts) => parts.map(Number) as Day],
-  [String.raw`^(\d{4})(\d\d)(\d\d)`, (parts) => parts.map(Number) as Day],
+  [String.raw`(?<=${WEEKDAY})(\d{4})(\d\d)(\d\d)`, (parts) => parts.map(Number) as Day],
   [String.raw`(\d\d?) ?\. ?(\d\d?) ?\. ?${YEAR}`, ([d, m, y]) => [fullYear(y!), Number(m), Number(d)]],
   [String.raw`(\d\d?) ?[-/] ?(\d\d?) ?[-/] ?${YEAR}`, (parts, order) => order(parts)],
   [
@@ -76,6 +78,8 @@ export interface FoundDate {
   after: string;
   /** Gives undefined if there is no such day or time. */
   read(order: ReadOrder): Moment | undefined;
+  /** The same, but it leaves out a time that names no zone, or whose zone may be the end of `10:00-12:00`. */
+  readZoned(order: ReadOrder): Moment | undefined;
 }
 
 /** The first date in a text, with its time if one follows. */
@@ -87,13 +91,19 @@ export function findDate(given: string): FoundDate | undefined {
   }).sort((a, b) => a.match.index - b.match.index);
   if (!first) return undefined;
   const { match, read } = first;
+  const time = match.slice(4);
+  const [, , seconds, , , zone] = time;
+  const isZoned =
+    zone !== undefined && (!zone.startsWith('-') || seconds !== undefined || /\dt\d/.test(match[0]));
+  const readWith = (order: ReadOrder, withTime: boolean): Moment | undefined => {
+    const day = read(match.slice(1, 4), order);
+    return day && momentOf(day, withTime ? time : []);
+  };
   return {
     before: text.slice(0, match.index),
     after: text.slice(match.index + match[0].length),
-    read(order) {
-      const day = read(match.slice(1, 4), order);
-      return day && momentOf(day, match.slice(4));
-    },
+    read: (order) => readWith(order, true),
+    readZoned: (order) => readWith(order, isZoned),
   };
 }
 

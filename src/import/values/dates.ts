@@ -1,4 +1,4 @@
-import { findDate, fullYear, momentOfNumber, type Day, type Moment } from '../../common/dates.js';
+import { findDate, fullYear, momentOfNumber, WEEKDAY, type Day, type Moment } from '../../common/dates.js';
 import { quoted } from '../../common/text.js';
 import { BadRow } from '../problems.js';
 import type { Convention } from './convention.js';
@@ -6,7 +6,7 @@ import type { TimeZone } from './time-zone.js';
 
 export type DateOrder = 'day-first' | 'month-first';
 
-const WEEKDAY = /^(?:(?:mon|tue|wed|thu|fri|sat|sun|die|mit|don|fre|sam|son)[a-z]*,? +)?$/;
+const ONLY_WEEKDAY = new RegExp(`${WEEKDAY}$`);
 const MAX_DATE_LENGTH = 80;
 
 function dayByOrder(cell: string, parts: string[], order: Convention<DateOrder>): Day | undefined {
@@ -27,7 +27,7 @@ function dayByOrder(cell: string, parts: string[], order: Convention<DateOrder>)
 export function readMoment(cell: string, order: Convention<DateOrder>): Moment {
   const text = cell.length > MAX_DATE_LENGTH ? '' : cell.normalize('NFKC');
   const found = findDate(text);
-  const fillsCell = found?.after === '' && WEEKDAY.test(found.before);
+  const fillsCell = found?.after === '' && ONLY_WEEKDAY.test(found.before);
   const moment = fillsCell ? found.read((parts) => dayByOrder(cell, parts, order)) : momentOfNumber(text);
   if (moment) return moment;
   throw new BadRow(`${quoted(cell)} is not a date. Write it like 2026-04-30 or 2026-04-30 18:30:00.`);

@@ -21,7 +21,7 @@ function dateInVienna(moment: Moment | undefined): string | null {
 
 /** The first date in a text, as `YYYY-MM-DD` in Vienna, or null if there is none or it is impossible. */
 export function readDate(text: string): string | null {
-  return dateInVienna(findDate(text)?.read(dayFirst));
+  return dateInVienna(findDate(text)?.readZoned(dayFirst));
 }
 
 /** Also takes a text that is only a Unix time or a spreadsheet's day count. */
