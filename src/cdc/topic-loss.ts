@@ -1,6 +1,9 @@
 import { sleep } from '../common/lifecycle.js';
+import type { Logger } from '../common/log.js';
 import { counted } from '../common/text.js';
+import type { Origin } from '../engine/batch.js';
 import { ClusterUnreachable, KafkaError } from '../kafka/errors.js';
+import type { TableName } from '../mysql/catalog.js';
 import type { Session } from '../mysql/session.js';
 import { addProblems, md5 } from '../problems/store.js';
 import { requestSnapshot } from './snapshot/requests.js';
@@ -9,23 +12,37 @@ import type { WatchedTable } from './watched.js';
 
 const CHECK_EVERY_MS = 5000;
 
-/** Records that a topic ends short of what Kafka had acknowledged, and asks for its table again. */
-export async function reportShortTopic(
+export interface Loss {
+  table: TableName;
+  /** Undefined for a table that has none. */
+  pipeline?: string;
+  /** A sentence that says what is gone. */
+  what: string;
+  /** Where a consumer noticed it. The same place is recorded only once. */
+  origin?: Origin;
+}
+
+/** Records that a topic has lost events, and asks for its table again. */
+export async function reportLostEvents(tx: Session, log: Logger, loss: Loss): Promise<void> {
+  const { table, pipeline = 'reader', what, origin } = loss;
+  const message = `${what} Staging is published again. \`landfall doctor\` checks the topic's retention and replicas.`;
+  const contentHash = md5(origin ? message : `${message}${Date.now()}`);
+  await addProblems(tx, [
+    { pipeline, kind: 'warning', field: 'topic', cause: 'events-lost', message, origin, contentHash },
+  ]);
+  await requestSnapshot(tx, table, 'events lost');
+  log.error(message);
+}
+
+/** The topic ends short of what Kafka had acknowledged. */
+export function reportShortTopic(
   { log }: Term,
   tx: Session,
   table: WatchedTable,
   missing: number,
 ): Promise<void> {
-  const message = `${table.topic} has lost ${counted(missing, 'event')} that Kafka had acknowledged: it was deleted, or a broker lost data. Staging is published again.`;
-  const problem = {
-    field: 'topic',
-    cause: 'events-lost',
-    message,
-    contentHash: md5(`${message}${Date.now()}`),
-  };
-  await addProblems(tx, [{ ...problem, pipeline: table.pipeline?.name ?? 'reader', kind: 'warning' }]);
-  await requestSnapshot(tx, table, 'events lost');
-  log.error(message);
+  const what = `${table.topic} has lost ${counted(missing, 'event')} that Kafka had acknowledged: it was deleted, or a broker lost data.`;
+  return reportLostEvents(tx, log, { table, pipeline: table.pipeline?.name, what });
 }
 
 /** A topic that is deleted and made again between two sends causes no error, so its length is watched. */

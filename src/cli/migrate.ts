@@ -1,7 +1,20 @@
 import type { Command } from 'commander';
+import { TopicAdmin } from '../kafka/admin.js';
+import { withKafka } from '../kafka/client.js';
+import type { KafkaSettings } from '../kafka/settings.js';
+import { shortfallsOf } from '../kafka/topic-config.js';
 import { migrate } from '../service/migrate.js';
 import { withDeployment } from './context.js';
 import { printJson } from './output.js';
+
+/** What it costs that new topics have other settings than Landfall asked for. */
+async function costsOf(kafka: KafkaSettings, topics: string[]): Promise<string[]> {
+  return withKafka(kafka, async (client) => {
+    const admin = new TopicAdmin(client);
+    const costs = topics.map(async (topic) => shortfallsOf(topic, await admin.config(topic)));
+    return (await Promise.all(costs)).flat().map(({ message }) => message);
+  });
+}
 
 export function addMigrateCommand(program: Command): void {
   program
@@ -11,7 +24,8 @@ export function addMigrateCommand(program: Command): void {
     .action(({ json }: { json?: boolean }) =>
       withDeployment({ migrated: false }, async ({ settings }) => {
         const migrated = await migrate(settings);
-        if (json) return printJson(migrated);
+        const warnings = settings.kafka ? await costsOf(settings.kafka, migrated.topics) : [];
+        if (json) return printJson({ ...migrated, warnings });
         const lines = [
           ...migrated.databases.map((name) => `Created the database ${name}.`),
           ...migrated.migrations
@@ -19,6 +33,10 @@ export function addMigrateCommand(program: Command): void {
             .map((version) => `Brought Landfall's own tables to version ${version}.`),
           ...migrated.tables.map((name) => `Created the table ${name}.`),
           ...migrated.topics.map((name) => `Created the topic ${name}.`),
+          ...(warnings.length > 0
+            ? ['The cluster does not allow all the settings that Landfall asks for.']
+            : []),
+          ...warnings.map((warning) => `  ${warning}`),
         ];
         console.log(lines.join('\n') || 'Nothing was missing.');
         if (!settings.kafka) console.log('Topics were left out, because LANDFALL_KAFKA_BROKERS is not set.');

@@ -21,10 +21,12 @@ function compare(what: string, expected: Iterable<string>, found: Iterable<strin
     .map(([how, lines]) => `${what}: ${lines.length} ${how}, such as ${lines[0]}`);
 }
 
-export async function checkTables(mysql: Connection, expected: Expectation) {
+type Check = [what: string, expected: Iterable<string>, sql: string];
+
+/** The clean tables of the connection's database. */
+export function checkCleanTables(mysql: Connection, expected: Expectation) {
   const lines = (map: Map<string, string>) => [...map].map((pair) => pair.join(' '));
-  const { titles, parked } = expected;
-  const checks: [string, Iterable<string>, string][] = [
+  return runChecks(mysql, [
     ['companies', expected.companies, 'SELECT company_crawler_name FROM companies'],
     ['categories', expected.categories, 'SELECT mall_category_id FROM category_rankings'],
     ['search queries', expected.keywords, 'SELECT keyword FROM search_query_rankings'],
@@ -32,11 +34,6 @@ export async function checkTables(mysql: Connection, expected: Expectation) {
       'jobs',
       lines(expected.jobs),
       'SELECT url, position, company_crawler_name FROM jobs LEFT JOIN companies c ON c.id = company_id',
-    ],
-    [
-      'links to jobs',
-      expected.jobs.keys(),
-      'SELECT j.url FROM scrape_cache s JOIN jobs j ON j.id = fk_job_id AND j.url = s.url',
     ],
     [
       'category products',
@@ -49,6 +46,17 @@ export async function checkTables(mysql: Connection, expected: Expectation) {
       lines(expected.searchProducts),
       `SELECT keyword, mall_product_id, ranking, p.crawl_created_at, product_name
        FROM product_search_query_rankings p LEFT JOIN search_query_rankings q ON q.id = search_query_ranking_id`,
+    ],
+  ]);
+}
+
+/** Staging's marks, and Landfall's own tables. */
+export function checkBookkeeping(mysql: Connection, { titles, parked }: Expectation) {
+  return runChecks(mysql, [
+    [
+      'staging rows with no link to their job',
+      [],
+      'SELECT s.url FROM scrape_cache s LEFT JOIN jobs j ON j.id = fk_job_id AND j.url = s.url WHERE j.id IS NULL',
     ],
     [
       'pending rows',
@@ -68,7 +76,10 @@ export async function checkTables(mysql: Connection, expected: Expectation) {
       ],
       "SELECT pipeline, SUM(synced) FROM landfall_tallies WHERE pipeline <> 'jobs' GROUP BY pipeline",
     ],
-  ];
+  ]);
+}
+
+async function runChecks(mysql: Connection, checks: Check[]) {
   const findings: string[] = [];
   for (const [what, wanted, sql] of checks) {
     const [rows] = await mysql.query<any[]>({ sql, rowsAsArray: true });
@@ -81,10 +92,6 @@ export async function checkTables(mysql: Connection, expected: Expectation) {
     );
   }
   return findings;
-}
-
-export function plainKafka(brokers: string) {
-  return new kafkajs.Kafka({ brokers: [brokers], logLevel: kafkajs.logLevel.NOTHING });
 }
 
 async function readTopics(kafka: kafkajs.Kafka, topics: string[]) {

@@ -3,8 +3,6 @@ import { createConnection, type Connection } from 'mysql2/promise';
 import type { Dice } from './dice.js';
 import { batches, Expectation, type Batch } from './workload.js';
 
-const PAUSE_MS = 80;
-
 export async function connect(uri: string) {
   const options = { uri, dateStrings: true, multipleStatements: true, allowPublicKeyRetrieval: true };
   const connection = await createConnection(options);
@@ -22,14 +20,14 @@ async function write(connection: Connection, id: number, { statements, onCommit 
 }
 
 /** Writes each batch exactly once, whatever happens to MySQL, until the signal. */
-export async function crawl(uri: string, dice: Dice, signal: AbortSignal) {
+export async function crawl(uri: string, dice: Dice, pauseMs: number, signal: AbortSignal) {
   const expected = new Expectation();
   let connection: Connection | undefined;
   let id = 0;
   for (const batch of batches(dice)) {
     if (signal.aborted) break;
     id++;
-    for (let written = false; !written; await setTimeout(PAUSE_MS)) {
+    for (let written = false; !written; await setTimeout(pauseMs)) {
       try {
         await write((connection ??= await connect(uri)), id, batch);
         written = true;

@@ -1,20 +1,28 @@
 import { setTimeout } from 'node:timers/promises';
-import type { TestKafka, TestMysql } from '../support/servers.js';
+import type { TestDeployment } from '../support/deployment.js';
+import type { Controls } from '../support/server-controls.js';
+import type { TestMysql } from '../support/servers.js';
 import { connect } from './crawler.js';
 import type { Dice } from './dice.js';
 import type { Fleet } from './fleet.js';
 
 export interface World {
-  mysql: TestMysql;
-  kafka: TestKafka;
+  app: TestDeployment;
   fleet: Fleet;
+  /** Chooses topics and brokers. */
+  dice: Dice;
 }
 
-interface Kind {
-  target: 'Landfall' | 'Kafka' | 'MySQL';
+export interface Kind {
+  /** Faults overlap only if their targets differ. */
+  target: 'Landfall' | 'Kafka' | 'MySQL' | 'Link' | 'Replay';
   name: string;
+  /** It lasts longer, because it shows only once a timeout has passed. */
+  slow?: boolean;
+  /** How often it comes in one pass through all kinds. By default, once. */
+  copies?: number;
   /** Gives the way to end the fault. */
-  inflict(world: World, instance: number): Promise<() => unknown>;
+  inflict(world: World, occasion: { instance: number; alongside: Kind[] }): Promise<() => unknown>;
 }
 
 export interface Fault extends Kind {
@@ -23,40 +31,36 @@ export interface Fault extends Kind {
   forMs: number;
 }
 
-const serverFaults = (target: Kind['target'], of: (world: World) => TestMysql | TestKafka): Kind[] => [
-  {
-    target,
-    name: 'killed',
-    inflict: (world) =>
-      of(world)
-        .kill()
-        .then(() => () => of(world).start()),
-  },
-  {
-    target,
-    name: 'frozen',
-    inflict: (world) =>
-      of(world)
-        .pause()
-        .then(() => () => of(world).resume()),
-  },
+export const serverFaults = (target: Kind['target'], server: Controls): Kind[] => [
+  { target, name: 'killed', inflict: () => server.kill().then(() => () => server.start()) },
+  { target, name: 'frozen', inflict: () => server.pause().then(() => () => server.resume()) },
 ];
 
-const KINDS: Kind[] = [
-  { target: 'Landfall', name: 'killed', inflict: ({ fleet }, instance) => fleet.end('SIGKILL', [instance]) },
+export const LANDFALL_FAULTS: Kind[] = [
+  {
+    target: 'Landfall',
+    name: 'killed',
+    inflict: ({ fleet }, { instance }) => fleet.end('SIGKILL', [instance]),
+  },
   { target: 'Landfall', name: 'killed everywhere', inflict: ({ fleet }) => fleet.end('SIGKILL', [0, 1]) },
-  { target: 'Landfall', name: 'stopped', inflict: ({ fleet }, instance) => fleet.end('SIGTERM', [instance]) },
+  {
+    target: 'Landfall',
+    name: 'stopped',
+    inflict: ({ fleet }, { instance }) => fleet.end('SIGTERM', [instance]),
+  },
   {
     target: 'Landfall',
     name: 'frozen',
-    inflict: ({ fleet }, instance) => Promise.resolve(fleet.freeze(instance)),
+    inflict: ({ fleet }, { instance }) => Promise.resolve(fleet.freeze(instance)),
   },
-  ...serverFaults('Kafka', ({ kafka }) => kafka),
-  ...serverFaults('MySQL', ({ mysql }) => mysql),
+];
+
+export const mysqlFaults = (mysql: TestMysql): Kind[] => [
+  ...serverFaults('MySQL', mysql),
   {
     target: 'MySQL',
     name: 'kills connections',
-    async inflict({ mysql }) {
+    async inflict() {
       const admin = await connect(mysql.url);
       const [threads] = await admin.query<any[]>(
         "SELECT id FROM information_schema.PROCESSLIST WHERE user = 'root' AND id <> CONNECTION_ID()",
@@ -68,7 +72,7 @@ const KINDS: Kind[] = [
   {
     target: 'MySQL',
     name: 'read-only',
-    async inflict({ mysql }) {
+    async inflict() {
       const admin = await connect(mysql.url);
       await admin.query('SET GLOBAL super_read_only = ON');
       return () => admin.query('SET GLOBAL read_only = OFF').then(() => admin.end());
@@ -76,18 +80,21 @@ const KINDS: Kind[] = [
   },
 ];
 
-/** Rounds of faults that overlap, each on another target. Every kind comes once before any comes again. */
-export function plan(dice: Dice, count: number): Fault[][] {
+/**
+ * Rounds of faults that overlap, each on another target. Every kind comes once before any comes again.
+ * A fault may join any of the last `reach` rounds, so a greater reach gives fewer and fuller ones.
+ */
+export function plan(dice: Dice, kinds: Kind[], count: number, reach: number): Fault[][] {
   const rounds: Fault[][] = [];
   const deck: Kind[] = [];
   for (let planned = 0; planned < count; planned++) {
-    if (deck.length === 0) deck.push(...KINDS);
+    if (deck.length === 0) deck.push(...kinds.flatMap((kind) => Array<Kind>(kind.copies ?? 1).fill(kind)));
     const kind = dice.draw(deck);
     // After the first ten, some freezes outlast every timeout.
-    const long = kind.name === 'frozen' && planned >= KINDS.length && dice.oneIn(3);
-    const forMs = long ? dice.between(12_000, 25_000) : dice.between(1000, 4000);
-    const round = rounds.at(-1);
-    const joins = round && round.every(({ target }) => target !== kind.target) && !dice.oneIn(3);
+    const long = kind.name.endsWith('frozen') && planned >= 10 && dice.oneIn(3);
+    const forMs = long ? dice.between(12_000, 25_000) : dice.between(1000, 4000) * (kind.slow ? 3 : 1);
+    const round = rounds.slice(-reach).find((one) => one.every(({ target }) => target !== kind.target));
+    const joins = round && !dice.oneIn(3 * reach);
     const fault = { ...kind, instance: dice.below(2), afterMs: dice.below(2500), forMs };
     if (joins) round.push(fault);
     else rounds.push([fault]);
@@ -95,9 +102,10 @@ export function plan(dice: Dice, count: number): Fault[][] {
   return rounds;
 }
 
-export async function suffer(world: World, fault: Fault) {
+export async function suffer(world: World, fault: Fault, round: Fault[]) {
   await setTimeout(fault.afterMs);
-  const heal = await fault.inflict(world, fault.instance);
+  const alongside = round.filter((other) => other !== fault);
+  const heal = await fault.inflict(world, { instance: fault.instance, alongside });
   await setTimeout(fault.forMs);
   await heal();
 }

@@ -1,17 +1,42 @@
+import { appendFileSync } from 'node:fs';
 import type { TestDeployment } from '../support/deployment.js';
 
-/** Two instances of the built command, and whatever they did that no outage excuses. */
+/** Two instances of the built command, the replays beside them, and whatever they did that no outage excuses. */
 export class Fleet {
   readonly findings: string[] = [];
+  readonly replays = { finished: 0, brokenOff: 0 };
   readonly #instances;
 
-  constructor(private readonly app: TestDeployment) {
+  constructor(
+    private readonly app: TestDeployment,
+    private readonly logFile?: string,
+  ) {
     this.#instances = [this.#start(), this.#start()];
     process.on('exit', () => this.#instances.forEach(({ child }) => child.kill('SIGKILL')));
   }
 
   #start() {
-    return this.app.start(['run', '--only', 'reader,processors,reconciler']);
+    return this.#command(['run', '--only', 'reader,processors,reconciler']);
+  }
+
+  #command(args: string[]) {
+    const command = this.app.start(args);
+    const { logFile } = this;
+    if (logFile) command.child.stderr.on('data', (text) => appendFileSync(logFile, text));
+    return command;
+  }
+
+  #checkLog(stderr: string) {
+    const trace = stderr.split('\n').find((line) => /(^|\\n) {4}at /.test(line));
+    if (trace) this.findings.push(`a stack trace in the log: ${trace}`);
+  }
+
+  /** A replay is `excused` if a server fails meanwhile. It may then end with an error, as long as it does no harm. */
+  async replay(pipeline: string, excused: boolean) {
+    const { code, stderr } = await this.#command(['replay', pipeline, '--allow-partial']).exited;
+    this.replays[code === 0 ? 'finished' : 'brokenOff']++;
+    if (code !== 0 && !excused) this.findings.push(`a replay failed: ${stderr}`);
+    this.#checkLog(stderr);
   }
 
   ready() {
@@ -30,8 +55,7 @@ export class Fleet {
         const { code, stderr } = await stop(signal);
         if (signal === 'SIGTERM' && listening && code !== 0)
           this.findings.push(`exit code ${code} after SIGTERM`);
-        const trace = stderr.split('\n').find((line) => /(^|\\n) {4}at /.test(line));
-        if (trace) this.findings.push(`a stack trace in the log: ${trace}`);
+        this.#checkLog(stderr);
       }),
     );
     return () => which.forEach((index) => (this.#instances[index] = this.#start()));

@@ -1,16 +1,19 @@
 // Feeds rows while Landfall, Kafka and MySQL are killed and frozen at random, then checks the outcome.
 import { randomInt } from 'node:crypto';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { startCluster } from '../support/cluster.js';
 import { createDeployment, type TestDeployment } from '../support/deployment.js';
 import { caughtUp, consumed } from '../support/faults.js';
+import { plainKafka } from '../support/operator.js';
 import { requireServers, startKafka, startMysql } from '../support/servers.js';
 import { until } from '../support/until.js';
-import { checkTables, checkTopics, plainKafka } from './check.js';
+import { checkBookkeeping, checkCleanTables, checkTopics } from './check.js';
+import { allInSync, clusterFaults } from './cluster-faults.js';
 import { connect, crawl } from './crawler.js';
 import { diceFor } from './dice.js';
-import { plan, suffer } from './faults.js';
+import { LANDFALL_FAULTS, mysqlFaults, plan, serverFaults, suffer } from './faults.js';
 import { Fleet } from './fleet.js';
-import { TABLES } from './workload.js';
+import { TABLES, type Expectation } from './workload.js';
 
 function whole(text: string) {
   if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('Give a whole number.');
@@ -20,10 +23,15 @@ function whole(text: string) {
 const options = new Command('npm run chaos --')
   .option('--seed <number>', 'decides the rows and the faults', whole, randomInt(1e9))
   .option('--faults <number>', 'how many to inflict', whole, 20)
+  .addOption(
+    new Option('--brokers <number>', 'three add the faults of a cluster').choices(['1', '3']).default('1'),
+  )
+  .option('--pause <ms>', 'between two transactions of the crawler', whole, 80)
+  .option('--log <file>', "append the instances' logs to it")
   .option('--json', 'print JSON')
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
   .parse()
-  .opts<{ seed: number; faults: number; json?: boolean }>();
+  .opts<{ seed: number; faults: number; brokers: string; pause: number; log?: string; json?: boolean }>();
 
 // An exit ends the servers and the instances too, frozen ones included.
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
@@ -37,34 +45,60 @@ async function settle(app: TestDeployment) {
   await caughtUp(app);
   await app.drained();
   await until(async () => (await app.count('landfall_outbox')) === 0, 'the outbox to empty');
+  await until(async () => (await app.count('landfall_held_events')) === 0, 'held events to be delivered');
   for (const { name } of app.settings.pipelines) await consumed(app, name);
 }
 
-async function chaos({ seed, faults }: typeof options) {
+/** Gives the brokers with their faults, and the way to wait until they have recovered from one. */
+async function startBrokers(count: number) {
+  if (count === 1) {
+    const kafka = await startKafka();
+    return { ...kafka, faults: serverFaults('Kafka', kafka), recovered: () => Promise.resolve() };
+  }
+  // The default of 9 s would keep most freezes from moving a leader.
+  const cluster = await startCluster({ strict: true, properties: { 'broker.session.timeout.ms': 4000 } });
+  return { ...cluster, faults: clusterFaults(cluster), recovered: () => allInSync(cluster) };
+}
+
+/** The topics alone must give the same clean tables. */
+async function checkRebuild(app: TestDeployment, mysqlUrl: string, expected: Expectation) {
+  const { code, stderr } = await app.cli(['replay', '--into', 'rebuilt']);
+  if (code !== 0) return [`the rebuild failed: ${stderr}`];
+  const connection = await connect(`${mysqlUrl}/rebuilt`);
+  const findings = await checkCleanTables(connection, expected).finally(() => connection.destroy());
+  return findings.map((finding) => `rebuilt ${finding}`);
+}
+
+async function chaos({ seed, faults, brokers, pause, log }: typeof options) {
   say(`seed ${seed}: starting MySQL, Kafka and two instances of Landfall`);
   await requireServers();
-  const starting = startKafka();
+  const starting = startBrokers(Number(brokers));
   await using mysql = await startMysql();
   await using kafka = await starting;
   await using app = await createDeployment(
     { mysqlUrl: mysql.url, kafkaBrokers: kafka.brokers },
     { sql: TABLES, env: { LANDFALL_RECONCILE_INTERVAL: '3s', LANDFALL_KAFKA_PARTITIONS: '4' } },
   );
-  const fleet = new Fleet(app);
+  const fleet = new Fleet(app, log);
   await fleet.ready();
 
   const enough = new AbortController();
-  const crawling = crawl(app.env.LANDFALL_MYSQL_URL, diceFor(seed, 'rows'), enough.signal);
+  const crawling = crawl(app.env.LANDFALL_MYSQL_URL, diceFor(seed, 'rows'), pause, enough.signal);
   const inflicted: Record<string, number> = {};
   const findings: string[] = [];
   const stuck = (error: Error) => void findings.push(error.message);
-  for (const round of plan(diceFor(seed, 'faults'), faults)) {
+  const inCluster = brokers !== '1';
+  // A cluster has many kinds of its own, which would otherwise crowd Landfall's out.
+  const own = LANDFALL_FAULTS.map((kind) => ({ ...kind, copies: inCluster ? 2 : 1 }));
+  const kinds = [...own, ...kafka.faults, ...mysqlFaults(mysql)];
+  const world = { app, fleet, dice: diceFor(seed, 'victims') };
+  for (const round of plan(diceFor(seed, 'faults'), kinds, faults, inCluster ? 5 : 1)) {
     const names = round.map(({ target, name }) => `${target} ${name}`);
     say(names.join(', '));
-    await Promise.all(round.map((fault) => suffer({ mysql, kafka, fleet }, fault)));
+    await Promise.all(round.map((fault) => suffer(world, fault, round).catch(stuck)));
     for (const name of names) inflicted[name] = (inflicted[name] ?? 0) + 1;
     // The next round should find a reader at work.
-    await caughtUp(app).catch(stuck);
+    await Promise.all([kafka.recovered(), caughtUp(app)]).catch(stuck);
     if (findings.length > 0) break;
   }
   enough.abort();
@@ -75,13 +109,19 @@ async function chaos({ seed, faults }: typeof options) {
 
   say('checking');
   const connection = await connect(app.env.LANDFALL_MYSQL_URL);
-  findings.push(...fleet.findings, ...(await checkTables(connection, expected)));
+  findings.push(
+    ...fleet.findings,
+    ...(await checkCleanTables(connection, expected)),
+    ...(await checkBookkeeping(connection, expected)),
+  );
   connection.destroy();
-  const topics = await checkTopics(plainKafka(kafka.brokers), `${app.name}.${app.name}`, expected);
+  findings.push(...(await checkRebuild(app, mysql.url, expected)));
+  const topics = await checkTopics(plainKafka(app.settings.kafka!), `${app.name}.${app.name}`, expected);
   const rows = Object.values(expected.titles).reduce((sum, { size }) => sum + size, 0);
   return {
     seed,
     inflicted,
+    replays: fleet.replays,
     rows,
     parked: expected.parked.size,
     ...topics,
@@ -92,10 +132,12 @@ async function chaos({ seed, faults }: typeof options) {
 const result = { ...(await chaos(options)), seconds: seconds() };
 if (options.json) console.log(JSON.stringify(result, null, 2));
 else {
-  const { seed, inflicted, rows, parked, events, repeats, findings } = result;
+  const { seed, inflicted, replays, rows, parked, events, repeats, findings } = result;
   const faults = Object.values(inflicted).reduce((sum, count) => sum + count, 0);
   console.log(`Seed ${seed}: ${faults} faults in ${result.seconds} s.`);
   for (const name of Object.keys(inflicted).sort()) console.log(`  ${inflicted[name]} × ${name}`);
+  if (replays.finished + replays.brokenOff > 0)
+    console.log(`Replays: ${replays.finished} finished, ${replays.brokenOff} broken off by another fault.`);
   console.log(
     `${rows} rows committed, ${parked} of them bad on purpose. ${events} events, ${repeats} of them repeats.`,
   );

@@ -5,6 +5,8 @@ import type { Dice } from './dice.js';
 export const TABLES = `CREATE TABLE t_notes (id INT AUTO_INCREMENT PRIMARY KEY, title VARCHAR(40));
   CREATE TABLE crawled_batches (id INT PRIMARY KEY)`;
 
+export const PUBLISHED_TABLES = ['scrape_cache', 't_category_rankings', 't_sq_rankings', 't_notes'];
+
 /** Each version of each row has a title of its own, by which it is found again. */
 export class Expectation {
   readonly titles = {
