@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { cp, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -53,7 +54,8 @@ export const processRunner: Runner = {
   async mysql(port, options, version, tls) {
     const mysql = await install(await findMysql(version));
     // Copying an initialised directory takes a fraction of the time that initialising one does.
-    const template = await cached(`test-data-mysql-${mysql.version}`, async (dir) => {
+    const login = createHash('sha256').update(ADMIN_PASSWORD).digest('hex').slice(0, 8);
+    const template = await cached(`test-data-mysql-${mysql.version}-${login}`, async (dir) => {
       await initialiseMysql(mysql, { dir, password: ADMIN_PASSWORD });
       // Without this file each copy makes a server_uuid of its own.
       await rm(join(dir, 'data/auto.cnf'));

@@ -1,8 +1,15 @@
 import { randomBytes } from 'node:crypto';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { cached } from '../../src/stack/cache.js';
 import type { Properties } from '../../src/stack/kafka.js';
 
-/** Of the servers that this process starts. */
-export const ADMIN_PASSWORD = randomBytes(12).toString('hex');
+const passwordDir = await cached('test-password', async (dir) => {
+  await mkdir(dir);
+  await writeFile(join(dir, 'password'), randomBytes(12).toString('hex'), { mode: 0o600 });
+});
+/** Made once for each user, and kept, because the cached data directories of MySQL hold it. */
+export const ADMIN_PASSWORD = await readFile(join(passwordDir, 'password'), 'utf8');
 /** Such as `3.9.1`. By default, the local stack's. */
 export const KAFKA_VERSION = process.env.LANDFALL_TEST_KAFKA_VERSION || undefined;
 
