@@ -1,4 +1,4 @@
-import { mysqlTime, parseMysqlTime, type Id } from '../mysql/rows.js';
+import { idOf, mysqlTime, parseMysqlTime, type Id } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 
 /** A place between two transactions. */
@@ -13,12 +13,29 @@ export interface Position {
 }
 
 export interface Checkpoint extends Position {
-  /** By topic, the highest id published. Null for a table that had no rows. */
+  /** By topic, the highest id published. Null for a table with no rows, or no integer id. */
   highestIds: Record<string, Id | null>;
   /** By topic, the number of records that it has been given. */
-  topicLengths?: Record<string, number>;
+  topicLengths: Record<string, number>;
   /** The commit time of the last transaction read, in milliseconds since 1970. */
   readAt: number;
+  /** Release 1 wrote it, whose snapshots were whole only where the key was `id`. */
+  fromRelease1?: boolean;
+}
+
+type ByTopic = Pick<Checkpoint, 'highestIds' | 'topicLengths'>;
+
+async function loadTopics(session: Session, prefix: string): Promise<ByTopic> {
+  const rows = await session.rows<{ topic: string; id: string | null; length: number | null }>(
+    'SELECT topic, highest_id AS id, length FROM landfall_topics WHERE prefix = ?',
+    [prefix],
+  );
+  return {
+    highestIds: Object.fromEntries(rows.map(({ topic, id }) => [topic, id === null ? null : idOf(id)])),
+    topicLengths: Object.fromEntries(
+      rows.flatMap(({ topic, length }) => (length === null ? [] : [[topic, length]])),
+    ),
+  };
 }
 
 export async function loadCheckpoint(session: Session, prefix: string): Promise<Checkpoint | undefined> {
@@ -31,33 +48,44 @@ export async function loadCheckpoint(session: Session, prefix: string): Promise<
     [prefix],
   );
   if (!row) return undefined;
+  const readAt = parseMysqlTime(row.readAt).getTime();
+  if (row.highestIds === '{}') return { ...row, readAt, ...(await loadTopics(session, prefix)) };
+  // Release 1 kept these in the row itself.
   const highestIds = JSON.parse(row.highestIds) as Checkpoint['highestIds'];
   const topicLengths = JSON.parse(row.topicLengths ?? '{}') as Checkpoint['topicLengths'];
-  return { ...row, highestIds, topicLengths, readAt: parseMysqlTime(row.readAt).getTime() };
+  return { ...row, readAt, highestIds, topicLengths, fromRelease1: true };
 }
 
-/** The write itself comes back through the binlog, and so serves as the reader's heartbeat. */
+/** Writes the topics that differ from the checkpoint before, or without one, all of them. */
+async function saveTopics(session: Session, prefix: string, now: ByTopic, before?: ByTopic): Promise<void> {
+  if (!before) await session.run('DELETE FROM landfall_topics WHERE prefix = ?', [prefix]);
+  const changed = Object.entries(now.highestIds)
+    .filter(
+      ([topic, id]) =>
+        id !== before?.highestIds[topic] || now.topicLengths[topic] !== before.topicLengths[topic],
+    )
+    .map(([topic, id]) => [prefix, topic, id, now.topicLengths[topic] ?? null]);
+  if (changed.length > 0)
+    await session.run('REPLACE INTO landfall_topics (prefix, topic, highest_id, length) VALUES ?', [changed]);
+}
+
+/**
+ * The write itself comes back through the binlog, and so serves as the reader's heartbeat. It must stay small.
+ * The topics go first: what they say is already true, so a crash between the two writes does no harm.
+ */
 export async function saveCheckpoint(
   session: Session,
   prefix: string,
   checkpoint: Checkpoint,
+  before?: Checkpoint,
 ): Promise<void> {
-  const { serverUuid, file, position, fileStartedAt, gtidSet, highestIds, topicLengths, readAt } = checkpoint;
+  const { serverUuid, file, position, fileStartedAt, gtidSet, readAt } = checkpoint;
+  await saveTopics(session, prefix, checkpoint, before);
   await session.run(
     `REPLACE INTO landfall_checkpoint
-       (prefix, server_uuid, file, position, file_started_at, gtid_set, highest_ids, topic_lengths, read_at, updated_at)
-     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NOW(6))`,
-    [
-      prefix,
-      serverUuid,
-      file,
-      position,
-      fileStartedAt,
-      gtidSet,
-      JSON.stringify(highestIds),
-      JSON.stringify(topicLengths ?? {}),
-      mysqlTime(new Date(readAt)),
-    ],
+       (prefix, server_uuid, file, position, file_started_at, gtid_set, highest_ids, read_at, updated_at)
+     VALUES (?, ?, ?, ?, ?, ?, '{}', ?, NOW(6))`,
+    [prefix, serverUuid, file, position, fileStartedAt, gtidSet, mysqlTime(new Date(readAt))],
   );
 }
 

@@ -1,6 +1,6 @@
 import { sleep } from '../common/lifecycle.js';
-import type { Capture } from './capture.js';
-import { saveCheckpoint } from './checkpoint.js';
+import type { Backfill } from './backfill.js';
+import { saveCheckpoint, type Checkpoint } from './checkpoint.js';
 import type { OutboxDrain } from './outbox-drain.js';
 import type { Term } from './term.js';
 import type { Transactions } from './binlog/transactions.js';
@@ -12,8 +12,9 @@ export class Checkpointer {
   constructor(
     private readonly term: Term,
     private readonly transactions: Transactions,
-    private readonly capture: Capture,
+    private readonly backfill: Backfill,
     private readonly outbox: OutboxDrain,
+    public saved: Checkpoint,
   ) {}
 
   /** Writes a last checkpoint once the reading has ended, unless `alive` has fired too: that is a failure. */
@@ -23,23 +24,22 @@ export class Checkpointer {
       await sleep(CHECKPOINT_MS, reading);
       last = reading.aborted;
       if (alive.aborted) return;
-      await this.#save(alive);
+      await this.#save(alive, last);
     }
   }
 
-  async #save(alive: AbortSignal): Promise<void> {
-    const { leader, publisher, prefix } = this.term;
+  async #save(alive: AbortSignal, last: boolean): Promise<void> {
+    const { leader, publisher, skipped, prefix } = this.term;
     // These are taken in one tick, so they describe the same moment of the stream.
     const { position, readAt } = this.transactions;
-    const [backfill, outboxIds] = [this.capture.takePendingBackfill(), this.outbox.takePublished()];
+    const [pending, outboxIds] = [this.backfill.take(), this.outbox.takePublished()];
     if (!(await publisher.flushed(alive))) return;
+    const highestIds = await this.backfill.settle(pending, last, alive);
+    if (alive.aborted) return;
+    await skipped.record(leader);
     await this.outbox.remove(outboxIds);
-    const highestIds = await this.capture.settle(backfill);
-    await saveCheckpoint(leader, prefix, {
-      ...position,
-      readAt,
-      highestIds,
-      topicLengths: publisher.lengths(),
-    });
+    const checkpoint = { ...position, readAt, highestIds, topicLengths: publisher.lengths() };
+    await saveCheckpoint(leader, prefix, checkpoint, this.saved);
+    this.saved = checkpoint;
   }
 }

@@ -1,19 +1,19 @@
 import { LandfallError } from '../common/errors.js';
 import { onAbort, sleep, together, untilAborted, type Part } from '../common/lifecycle.js';
-import { ER, hasErrno } from '../mysql/errors.js';
-import { BinlogStream } from './binlog/stream.js';
+import { ER, hasErrno, type MysqlError } from '../mysql/errors.js';
+import { Backfill } from './backfill.js';
+import { dumpBinlog } from './binlog/dump.js';
+import { Transactions } from './binlog/transactions.js';
+import { Charsets } from './binlog/values/charsets.js';
 import { Capture } from './capture.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Checkpointer } from './checkpointer.js';
 import { OutboxDrain } from './outbox-drain.js';
+import { BinlogRefused } from './refusals.js';
 import { findGap, readServerLogs } from './resume.js';
 import { Snapshots } from './snapshot/snapshots.js';
 import type { Term } from './term.js';
 import { watchTopics } from './topic-loss.js';
-import { Transactions } from './binlog/transactions.js';
-
-/** The server will not send its binlog from the checkpoint. */
-export class Refused extends LandfallError {}
 
 /** How long a stop waits for the end of a transaction, which would otherwise be published again. */
 const FINISH_MS = 2000;
@@ -41,44 +41,42 @@ async function watchForReset({ db }: Term, transactions: Transactions, signal: A
 export async function follow(term: Term, start: Checkpoint, signal: AbortSignal): Promise<void> {
   const { db, publisher } = term;
   const reading = new AbortController();
-  const stream = new BinlogStream(db.settings);
   const snapshots = new Snapshots(term);
   const outbox = new OutboxDrain(term);
-  const capture = new Capture(term, snapshots, outbox, start.highestIds);
-  const transactions = new Transactions(start, start.readAt, {
+  const backfill = new Backfill(term, snapshots, outbox, start.highestIds);
+  const capture = new Capture(term, snapshots, outbox, backfill);
+  const transactions = new Transactions(start, await Charsets.of(db), {
     wants: (database, table) => capture.wants(database, table),
-    statement(sql, database, commitMicros) {
-      const recorded = capture.statement(sql, database, commitMicros);
-      if (!recorded) return;
-      stream.pause();
-      // A failure leaves the stream paused, and ends the term at the next checkpoint.
-      recorded.then(
-        () => stream.resume(),
-        () => undefined,
-      );
-    },
-    unreadable: (reason) => capture.unreadable(reason),
-    change(event) {
-      capture.change(event);
-      if (!publisher.full || stream.paused) return;
-      stream.pause();
-      void publisher.untilRoom(reading.signal).then(() => stream.resume());
+    statement: (statement, committedAt) => capture.statement(statement, committedAt),
+    unread: (unread) => capture.unread(unread),
+    changed(changes) {
+      capture.changed(changes);
+      return publisher.full ? publisher.untilRoom(reading.signal) : undefined;
     },
     committed() {
       capture.committed();
       if (signal.aborted) reading.abort();
     },
   });
-  const checkpointer = new Checkpointer(term, transactions, capture, outbox);
+  const checkpointer = new Checkpointer(term, transactions, backfill, outbox, start);
 
-  const { file: filename, position, gtidSet } = start;
+  let refusal: MysqlError | undefined;
   const read: Part = async (alive) => {
     onAbort(alive, () => reading.abort());
-    await stream
-      .follow(gtidSet ? { gtidSet } : { filename, position }, transactions, reading.signal)
-      .catch((error: unknown) => {
-        throw hasErrno(error, ER.BINLOG_UNREADABLE) ? new Refused(error.message) : error;
-      });
+    const { file, position, gtidSet } = start;
+    try {
+      for await (const events of dumpBinlog(
+        db.settings,
+        gtidSet ? { gtidSet } : { file, position },
+        reading.signal,
+      ))
+        await transactions.read(events, reading.signal);
+    } catch (error) {
+      if (!hasErrno(error, ER.BINLOG_UNREADABLE)) throw error;
+      // This ends as a stop does, so that the checkpoint is at the very place that was refused.
+      refusal = error;
+      reading.abort();
+    }
     await untilAborted(alive);
   };
   const whileReading =
@@ -102,4 +100,5 @@ export async function follow(term: Term, start: Checkpoint, signal: AbortSignal)
     ],
     new AbortController().signal,
   ).finally(forget);
+  if (refusal) throw new BinlogRefused(refusal.message, checkpointer.saved);
 }

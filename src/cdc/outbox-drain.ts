@@ -1,8 +1,9 @@
+import { messageOf } from '../common/errors.js';
 import type { Id } from '../mysql/rows.js';
 import { idList } from '../mysql/sql.js';
-import { OUTBOX_TABLE, readOutboxEntry } from '../engine/outbox.js';
+import { OUTBOX_TABLE, readOutboxEntry, type OutboxEntry } from '../engine/outbox.js';
 import type { Term } from './term.js';
-import { publishCopy } from './watched.js';
+import { publishCopy } from './publish.js';
 
 /** Publishes the outbox. Its entries arrive through the binlog like any row; the rest are read from the table. */
 export class OutboxDrain {
@@ -14,11 +15,21 @@ export class OutboxDrain {
   constructor(private readonly term: Term) {}
 
   publish(id: Id, content: string): void {
-    const { database, table, rows, readAt } = readOutboxEntry(content);
+    try {
+      this.#publish(id, readOutboxEntry(content));
+    } catch (cause) {
+      const reason = `entry ${id} of ${OUTBOX_TABLE} is damaged (${messageOf(cause)})`;
+      const remedy = '`landfall snapshot` publishes its rows, if they are still in staging.';
+      this.term.skipped.add({ reason, remedy, at: { file: null, position: null, gtid: null } });
+      this.#published.add(id);
+    }
+  }
+
+  #publish(id: Id, { database, table, rows, readAt }: OutboxEntry): void {
     const watched = this.term.watched.find(database, table);
     // An instance that knows the pipeline will publish it.
     if (!watched) return;
-    for (const row of rows) publishCopy(this.term.publisher, watched, { row, readAt });
+    for (const row of rows) publishCopy(this.term, watched, { row, readAt });
     this.#published.add(id);
   }
 

@@ -1,3 +1,28 @@
+// The reader turns MySQL's binlog into Kafka topics, at least once and in order. This is its protocol.
+//
+// One instance leads, by holding a named lock in MySQL. Its time as the leader is a term. All progress is
+// written through the connection that holds the lock, so a leader that has lost it can write none. Any
+// failure ends the term, and the next one begins from what was saved; nothing is retried in the middle.
+//
+// A term begins at the checkpoint (start.ts). If the binlog no longer reaches back to it, that is a gap: the
+// reader says so, goes on from the binlog's end, and asks for a snapshot of every table. The first start is
+// the same without the warning. The position and the requests are saved in one transaction.
+//
+// Rows are published as they are decoded (binlog/, capture.ts), before their commit is read. That is safe
+// because MySQL logs a transaction only when it commits, and it keeps a large one out of memory. When Kafka
+// is slower than the binlog, the reading waits.
+//
+// Every second the checkpointer notes the position after the last whole transaction, waits until Kafka has
+// acknowledged everything queued until then, and only then saves it. A crash repeats events, and loses none.
+// The write comes back through the binlog, which shows that the stream is alive.
+//
+// No event may stop the stream, since reading it again would fail again. One that cannot be decoded or
+// encoded is stepped over, recorded (skipped.ts), and made up from its table (backfill.ts). Both are saved or
+// acknowledged before the checkpoint passes it.
+//
+// Snapshots run beside the stream, a chunk at a time in the order of the table's key, and take no locks. A row
+// that the stream publishes while its chunk is being read is left out of the chunk. Rows that a sweep has
+// synced come through the outbox, a table whose inserts the binlog shows like any other.
 import { retryUntilStopped, together } from '../common/lifecycle.js';
 import type { Logger } from '../common/log.js';
 import type { Connection } from '../mysql/connection.js';
@@ -7,8 +32,10 @@ import type { Pipeline } from '../engine/pipeline.js';
 import { withKafka, type KafkaClient } from '../kafka/client.js';
 import { Publisher } from '../kafka/publisher.js';
 import type { KafkaSettings } from '../kafka/settings.js';
-import { follow, Refused } from './follow.js';
+import { follow } from './follow.js';
 import { HeldEvents } from './held-events.js';
+import { BinlogRefused, Refusals } from './refusals.js';
+import { Skipped } from './skipped.js';
 import { Snapshots } from './snapshot/snapshots.js';
 import { prepareStart } from './start.js';
 import type { Term } from './term.js';
@@ -30,29 +57,32 @@ const GRACE_MS = 4000;
 /** A reader that starts meanwhile waits no longer than this for the lock. */
 const TURN_MS = 3000;
 
-function termOf({ db, kafka, pipelines, log }: ReaderOptions, leader: Connection, client: KafkaClient): Term {
-  const watched = new Watched(kafka.prefix, db.settings.database, pipelines);
+async function termOf(
+  { db, kafka, pipelines, log }: ReaderOptions,
+  leader: Connection,
+  client: KafkaClient,
+): Promise<Term> {
+  const watched = await Watched.on(leader, kafka.prefix, db.settings.database, pipelines);
   const publisher = new Publisher(client, new HeldEvents(leader), log);
-  return { db, leader, watched, publisher, prefix: kafka.prefix, log };
+  return { db, leader, watched, publisher, skipped: new Skipped(log), prefix: kafka.prefix, log };
 }
 
 /** Publishes staging rows from the binlog. Of a deployment's instances, one leads and the others stand by. */
 export async function runReader(options: ReaderOptions, signal: AbortSignal): Promise<void> {
   const { db, kafka, log, onReady } = options;
-  let refusal: string | undefined;
+  const refusals = new Refusals();
 
   const lead = (held: AbortSignal, leader: Connection): Promise<void> =>
     withKafka(kafka, async (client) => {
-      const term = termOf(options, leader, client);
-      const start = await client.closeOnAbort(held, () => prepareStart(term, refusal));
-      refusal = undefined;
+      const term = await termOf(options, leader, client);
+      const start = await client.closeOnAbort(held, () => prepareStart(term, refusals));
       const { file, position, gtidSet } = start;
       log.info({ file, position, byGtid: Boolean(gtidSet) }, 'reading the binlog');
       onReady?.();
       try {
         await client.closeOnAbort(held, () => follow(term, start, held), GRACE_MS);
       } catch (error) {
-        if (error instanceof Refused) refusal = error.message;
+        if (error instanceof BinlogRefused) refusals.add(error);
         throw error;
       }
     });
@@ -71,7 +101,7 @@ export async function runReader(options: ReaderOptions, signal: AbortSignal): Pr
 export function snapshotWithoutReader(options: ReaderOptions, signal: AbortSignal): Promise<boolean> {
   return withLock(options.db.settings, READER_LOCK, { signal, wait: false }, (held, leader) =>
     withKafka(options.kafka, async (client) => {
-      const term = termOf(options, leader, client);
+      const term = await termOf(options, leader, client);
       const until = Date.now() + TURN_MS;
       const work = (): Promise<void> =>
         together(

@@ -1,6 +1,7 @@
 import type { MysqlSettings } from '../mysql/connection.js';
+import { ER, hasErrno } from '../mysql/errors.js';
 import type { Session } from '../mysql/session.js';
-import { readFileStart } from './binlog/stream.js';
+import { readFileStart } from './binlog/dump.js';
 import type { Position } from './checkpoint.js';
 
 export interface ServerLogs {
@@ -35,11 +36,16 @@ export async function findGap(
   const sameServer = checkpoint.serverUuid === end.serverUuid;
   if (sameServer) {
     const size = sizes.get(file);
+    // If the server will not send the file, following it will show whether that lasts.
+    const startOfFile = (): Promise<unknown> =>
+      readFileStart(settings, file).catch((error: unknown) => {
+        if (!hasErrno(error, ER.BINLOG_UNREADABLE)) throw error;
+        return fileStartedAt;
+      });
     const reset =
       size === undefined
         ? numberOf(file) > numberOf(end.file)
-        : size < position ||
-          (fileStartedAt !== null && fileStartedAt !== (await readFileStart(settings, file)));
+        : size < position || (fileStartedAt !== null && fileStartedAt !== (await startOfFile()));
     if (reset) return `the binlog was reset since ${file} was read`;
   }
   if (gtidSet !== null && end.gtidSet !== null) {

@@ -1,9 +1,10 @@
 import { recordPossibleIdReset } from '../engine/id-resets.js';
 import { addProblems, md5 } from '../problems/store.js';
 import { loadCheckpoint, saveCheckpoint, type Checkpoint } from './checkpoint.js';
+import type { Refusals } from './refusals.js';
 import { findGap, onThisServer, readServerLogs } from './resume.js';
 import { requestSnapshot } from './snapshot/requests.js';
-import { highestId, snapshottable } from './snapshot/snapshots.js';
+import { lookAt } from './snapshot/source.js';
 import type { Term } from './term.js';
 import { reportShortTopic } from './topic-loss.js';
 
@@ -14,12 +15,9 @@ async function reportGap({ leader, log }: Term, saved: Checkpoint, gap: string):
   log.error(message);
 }
 
-/**
- * Finds where to read from, and asks for snapshots of whatever the binlog will not show from there.
- * `refusal` is why the server refused the last attempt to read from the checkpoint.
- */
-export async function prepareStart(term: Term, refusal?: string): Promise<Checkpoint> {
-  const { db, leader, watched, publisher, prefix, log } = term;
+/** Finds where to read from, and asks for snapshots of whatever the binlog will not show from there. */
+export async function prepareStart(term: Term, refusals: Refusals): Promise<Checkpoint> {
+  const { db, leader, watched, publisher, prefix } = term;
   const tables = await watched.list(db);
   const saved = await loadCheckpoint(leader, prefix);
   await publisher.prepare(
@@ -28,7 +26,7 @@ export async function prepareStart(term: Term, refusal?: string): Promise<Checkp
   );
 
   const logs = await readServerLogs(leader);
-  const gap = saved && ((await findGap(leader, db.settings, logs, saved)) ?? refusal);
+  const gap = saved && ((await findGap(leader, db.settings, logs, saved)) ?? refusals.gapAt(saved));
   const resumed = gap ? undefined : saved;
   const checkpoint: Checkpoint = {
     ...(resumed ? onThisServer(logs, resumed) : logs.end),
@@ -44,17 +42,17 @@ export async function prepareStart(term: Term, refusal?: string): Promise<Checkp
   // Listed again, since the binlog will not show what came before the position.
   for (const table of await watched.list(db)) {
     const { topic } = table;
-    const missing = (saved?.topicLengths?.[topic] ?? 0) - (checkpoint.topicLengths![topic] ?? 0);
+    const missing = (saved?.topicLengths[topic] ?? 0) - (checkpoint.topicLengths[topic] ?? 0);
     if (missing > 0) await reportShortTopic(term, leader, table, missing);
     const highest = resumed?.highestIds[topic];
     checkpoint.highestIds[topic] = highest ?? null;
-    if (highest !== undefined) continue;
-    const found = await snapshottable(db, table);
-    if (!found)
-      log.warn({ table: table.table }, 'the table has no integer id, so only its new rows are published');
-    else checkpoint.highestIds[topic] = await highestId(db, found);
-    if (checkpoint.highestIds[topic] !== null)
-      await requestSnapshot(leader, table, gap ? 'binlog gap' : 'first start');
+    if (highest !== undefined && !resumed?.fromRelease1) continue;
+    const found = await lookAt(term, table);
+    if (highest === undefined) checkpoint.highestIds[topic] = found?.highestId ?? null;
+    // Release 1 has published the tables whose key is `id`, but no others in full.
+    else if (found?.highestId !== null) continue;
+    // The snapshot of a table that cannot be read waits until it can.
+    if (!found?.empty) await requestSnapshot(leader, table, gap ? 'binlog gap' : 'first start');
   }
   await saveCheckpoint(leader, prefix, checkpoint);
   await leader.run('COMMIT');

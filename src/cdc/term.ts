@@ -2,6 +2,7 @@ import type { Logger } from '../common/log.js';
 import type { Connection } from '../mysql/connection.js';
 import type { Database } from '../mysql/database.js';
 import type { Publisher } from '../kafka/publisher.js';
+import type { Skipped } from './skipped.js';
 import type { Watched } from './watched.js';
 
 /** What an instance works with while it holds the reader's lock. Any failure ends the term. */
@@ -11,6 +12,7 @@ export interface Term {
   leader: Connection;
   watched: Watched;
   publisher: Publisher;
+  skipped: Skipped;
   prefix: string;
   log: Logger;
 }

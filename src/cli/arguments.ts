@@ -28,10 +28,9 @@ export function count(text: string): number {
 /** The staging table with this name, with or without its database, or that of the pipeline with this name. */
 export async function chooseTable({ settings, db }: Deployment, name: string): Promise<WatchedTable> {
   const { kafka, mysql, allPipelines } = settings;
-  const tables = await new Watched(kafka?.prefix ?? 'landfall', mysql.database, allPipelines).list(db);
-  const named = tables.filter(({ database, table, pipeline }) =>
-    [table, `${database}.${table}`, pipeline?.name].includes(name),
-  );
+  const watched = await Watched.on(db, kafka?.prefix ?? 'landfall', mysql.database, allPipelines);
+  const tables = await watched.list(db);
+  const named = [...watched.named(tables, name), ...tables.filter(({ pipeline }) => pipeline?.name === name)];
   const chosen = named.find(({ pipeline }) => pipeline) ?? named[0];
   if (chosen) return chosen;
   throw new UsageError(

@@ -1,53 +1,104 @@
 import type { Command } from 'commander';
 import { snapshotWithoutReader } from '../cdc/reader.js';
-import { listSnapshots, requestSnapshot, type SnapshotRequest } from '../cdc/snapshot/requests.js';
-import { Watched } from '../cdc/watched.js';
+import {
+  listSnapshots,
+  requestSnapshot,
+  saveFailure,
+  type SnapshotRequest,
+} from '../cdc/snapshot/requests.js';
+import { keyFor, NoKey } from '../cdc/snapshot/source.js';
+import { Watched, type WatchedTable } from '../cdc/watched.js';
 import { LandfallError } from '../common/errors.js';
 import { sleep } from '../common/lifecycle.js';
-import { formatCount } from '../common/text.js';
+import { formatCount, printable } from '../common/text.js';
 import { choosePipelines, type Deployment } from '../settings/deployment.js';
 import { kafkaOf } from '../settings/settings.js';
 import { TopicAdmin } from '../kafka/admin.js';
 import { withKafka } from '../kafka/client.js';
-import { topicOf } from '../kafka/settings.js';
+import { ER, hasErrno } from '../mysql/errors.js';
 import { withDeployment } from './context.js';
 import { printJson, Progress } from './output.js';
 
-/** Gives the topics that it published to. */
+const ASKED_FOR = 'asked for';
+
+/** The tables that a name stands for, whether or not they exist. */
+async function tablesNamed(
+  { settings, db }: Deployment,
+  watched: Watched,
+  name?: string,
+): Promise<WatchedTable[]> {
+  const ofPipelines = (): WatchedTable[] =>
+    choosePipelines(settings, name).map(({ database, table }) => watched.find(database, table)!);
+  const existing = await watched.list(db);
+  if (name === undefined) return [...new Set([...existing, ...ofPipelines()])];
+  const named = watched.named(existing, name);
+  if (named.length > 0) return named;
+  const isPipeline = settings.allPipelines.some(
+    (one) => one.table === name || one.name === name.toLowerCase(),
+  );
+  const missing = isPipeline ? [] : watched.namedIn(name, settings.mysql.database);
+  return missing.length > 0 ? missing : ofPipelines();
+}
+
+/** Gives the topics that it published to, and why it could not publish the other tables. */
 async function snapshot(
-  { settings, db, log }: Deployment,
+  deployment: Deployment,
   name: string | undefined,
   signal: AbortSignal,
-): Promise<string[]> {
-  const kafka = kafkaOf(settings);
-  const pipelines = settings.allPipelines;
-  const all = await new Watched(kafka.prefix, settings.mysql.database, pipelines).list(db);
-  const named = all.filter(({ table }) => name === undefined || table === name);
-  const tables = named.length > 0 ? named : choosePipelines(settings, name);
-  const topics = tables.map((table) => topicOf(kafka, table));
-  for (const { database, table } of tables) await db.table(database, table);
-  await withKafka(kafka, (client) => new TopicAdmin(client).create(topics));
+): Promise<{ topics: string[]; failures: string[] }> {
+  const { settings, db, log } = deployment;
+  const [kafka, pipelines] = [kafkaOf(settings), settings.allPipelines];
+  const watched = await Watched.on(db, kafka.prefix, settings.mysql.database, pipelines);
+  const tables = new Set(await tablesNamed(deployment, watched, name));
+  const failures: string[] = [];
+  const fail = (table: WatchedTable, message: string): void =>
+    void (tables.delete(table) && failures.push(message));
+  const check = async (): Promise<void> => {
+    db.catalog.forget();
+    for (const table of tables) {
+      await keyFor(db, table).catch((error: unknown) => {
+        if (!(error instanceof NoKey) && !hasErrno(error, ER.NO_SUCH_TABLE)) throw error;
+        fail(table, error.message);
+      });
+    }
+  };
+  const unfinished = async (): Promise<[WatchedTable, SnapshotRequest][]> =>
+    (await listSnapshots(db)).flatMap((request) => {
+      const table = watched.find(request.database, request.table);
+      return table && tables.has(table) ? [[table, request]] : [];
+    });
+  const topics = (): string[] => [...tables].map(({ topic }) => topic);
 
-  const unfinished = async (): Promise<SnapshotRequest[]> =>
-    (await listSnapshots(db)).filter((request) => topics.includes(topicOf(kafka, request)));
-  // An interrupted run of this command goes on where it was.
-  const resumed = (await unfinished())
-    .filter(({ reason }) => reason === 'asked for')
-    .map((one) => topicOf(kafka, one));
-  for (const table of tables)
-    if (!resumed.includes(topicOf(kafka, table))) await requestSnapshot(db, table, 'asked for');
+  await check();
+  await withKafka(kafka, (client) => new TopicAdmin(client).create(topics()));
+  const underWay = new Map(await unfinished());
+  for (const table of tables) {
+    // An interrupted run of this command goes on where it was.
+    if (underWay.get(table)?.reason !== ASKED_FOR) await requestSnapshot(db, table, ASKED_FOR);
+    if (underWay.get(table)?.failure) await saveFailure(db, table, null);
+  }
 
   const progress = new Progress();
-  for (let requests; (requests = await unfinished()).length > 0;) {
+  for (;;) {
+    const requests = await unfinished();
+    for (const [table, { failure }] of requests)
+      if (failure)
+        fail(
+          table,
+          `${table.database}.${table.table} cannot be read. ${failure} The reader will keep trying.`,
+        );
+    if (requests.every(([, { failure }]) => failure)) break;
     if (signal.aborted)
       throw new LandfallError('Interrupted. The reader, or this command, will go on from there.');
     if (await snapshotWithoutReader({ db, kafka, pipelines, log }, signal)) continue;
-    const parts = requests.map(({ table, published }) => `${table}: ${formatCount(published)} rows`);
+    const parts = requests.map(([, { table, published }]) => `${table}: ${formatCount(published)} rows`);
     progress.show(() => `The reader is publishing ${parts.join(', ')}`);
     await sleep(300, signal);
   }
   progress.clear();
-  return topics;
+  // A request also ends when its table, or that table's key, is dropped.
+  await check();
+  return { topics: topics(), failures };
 }
 
 export function addSnapshotCommand(program: Command): void {
@@ -58,9 +109,10 @@ export function addSnapshotCommand(program: Command): void {
     .option('--json', 'print JSON')
     .action((name: string | undefined, { json }: { json?: boolean }) =>
       withDeployment({ kafka: true }, async (deployment, signal) => {
-        const topics = await snapshot(deployment, name, signal);
-        if (json) printJson({ topics });
+        const { topics, failures } = await snapshot(deployment, name, signal);
+        if (json) printJson(failures.length > 0 ? { topics, failures } : { topics });
         else for (const topic of topics) console.log(`Published to ${topic}.`);
+        if (failures.length > 0) throw new LandfallError(failures.map(printable).join('\n'));
       }),
     );
 }

@@ -1,6 +1,6 @@
 import { quoted } from '../common/text.js';
 import { anyCase } from '../mysql/any-case.js';
-import { RawText, type RawRow, type RawValue } from '../mysql/raw-text.js';
+import type { RawRow } from '../mysql/raw-text.js';
 import { idOf, type Row } from '../mysql/rows.js';
 import type { Candidate, Operation, Origin } from '../engine/batch.js';
 import type { Problem } from '../engine/pipeline.js';
@@ -42,13 +42,6 @@ const SLAB_BYTES = 256 * 1024;
 let slab = Buffer.allocUnsafe(SLAB_BYTES);
 let used = 0;
 
-/** The MySQL clients give geometry, sets and vectors as objects. */
-function plain(value: RawValue): RawValue {
-  return typeof value !== 'object' || value === null || value instanceof RawText || Buffer.isBuffer(value)
-    ? value
-    : JSON.stringify(value);
-}
-
 /** Avro's single-object encoding, under the named schema or the generic one. */
 export function encodeEvent(event: ChangeEvent<RawRow>, schemaName?: string): Buffer {
   const { type, header, fields } = writerSchema(schemaName);
@@ -58,8 +51,10 @@ export function encodeEvent(event: ChangeEvent<RawRow>, schemaName?: string): Bu
     const value = event.row[name]!;
     const fits = fields.get(name);
     if (fits && (value === null || fits(value))) continue;
-    extra[name] = plain(value);
+    extra[name] = value;
     if (fits) row = { ...row, [name]: null };
+    // `Title` fills the field `title`. It stays in `extra` too, which keeps the table's spelling.
+    else if (fields.get(name.toLowerCase())?.(value)) row = { ...row, [name.toLowerCase()]: value };
   }
   const wire: Wire<RawRow> = {
     op: event.op,
@@ -67,9 +62,7 @@ export function encodeEvent(event: ChangeEvent<RawRow>, schemaName?: string): Bu
     committed_at: event.committedAt,
     row,
     extra,
-    before: event.before
-      ? Object.fromEntries(Object.entries(event.before).map(([name, value]) => [name, plain(value)]))
-      : null,
+    before: event.before ?? null,
     oversize_bytes: event.oversizeBytes ?? null,
   };
   let end = type.encode(wire, slab, used + PREFIX_BYTES);
@@ -81,6 +74,13 @@ export function encodeEvent(event: ChangeEvent<RawRow>, schemaName?: string): Bu
   }
   slab.set(header, used);
   return slab.subarray(used, (used = end));
+}
+
+/** `extra` overrides a field whatever the case of its name, and gives it that spelling. */
+function rowOf({ row: fields, extra }: Wire<Row>): Row {
+  const row = { ...fields };
+  if (fields) for (const name in extra) if (name !== name.toLowerCase()) delete row[name.toLowerCase()];
+  return Object.assign(row, extra);
 }
 
 /** The event in a record, or the reason why there is none. */
@@ -108,7 +108,7 @@ export function decodeEvent(bytes: Buffer | null): ChangeEvent | Problem {
       op: wire.op,
       source: wire.source,
       committedAt: wire.committed_at,
-      row: { ...wire.row, ...wire.extra },
+      row: rowOf(wire),
       before: wire.before ?? undefined,
       oversizeBytes: wire.oversize_bytes ?? undefined,
     };

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { packageFile } from '../common/package-file.js';
 import type { Connection } from '../mysql/connection.js';
+import { nameFolding } from '../mysql/names.js';
 import type { Session } from '../mysql/session.js';
 import { ident } from '../mysql/sql.js';
 import type { Pipeline } from '../engine/pipeline.js';
@@ -36,10 +37,11 @@ export async function createTables(
   names: string[],
 ): Promise<{ created: string[]; unknown: string[] }> {
   await connection.run(`USE ${ident(database)}`);
-  const existing = await listTables(connection, database);
+  const fold = await nameFolding(connection);
+  const existing = (await listTables(connection, database)).map(fold);
   const [created, unknown]: [string[], string[]] = [[], []];
   for (const name of new Set(names)) {
-    if (existing.includes(name)) continue;
+    if (existing.includes(fold(name))) continue;
     const file = `schemas/sql/tables/${name}.sql`;
     const known = existsSync(packageFile(file));
     if (known) await runSqlFile(connection, file);

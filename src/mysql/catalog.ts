@@ -1,6 +1,6 @@
 import { LandfallError } from '../common/errors.js';
 import { ER, MysqlError } from './errors.js';
-import { shortestFloat, type Row } from './rows.js';
+import { shortestFloat, type Row, type Value } from './rows.js';
 import type { Session } from './session.js';
 import { ident, qualified } from './sql.js';
 
@@ -25,6 +25,26 @@ export interface Column {
   scale: number | null;
   charset: string | null;
   collation: string | null;
+}
+
+export function isFloating({ type }: Column): boolean {
+  return type === 'float' || type === 'double';
+}
+
+export function isSpatial({ type }: Column): boolean {
+  return /^(geom|(multi)?(point|linestring|polygon)$)/.test(type);
+}
+
+function shortenerOf({ type, definition }: Column): ((text: string) => Value) | undefined {
+  if (type === 'float') return (text) => shortestFloat(Number(text));
+  if (type === 'double') return Number;
+  // ZEROFILL is only a way to print, of which the binlog knows nothing.
+  return definition.endsWith(' zerofill') ? (text) => text.replace(/^0+(?=\d)/, '') : undefined;
+}
+
+/** A column named `__proto__` or the like cannot be a property of a row. To MySQL, capitals name it as well. */
+export function safeColumnName(name: string): string {
+  return name.startsWith('__') && name in Object.prototype ? name.toUpperCase() : name;
 }
 
 export class Table {
@@ -53,19 +73,24 @@ export class Table {
     );
   }
 
-  /** The expression that reads a column exactly: MySQL would round a FLOAT to six digits. */
+  /** The expression that reads a column exactly. The rows must then go through `shortenFloats`. */
   read(name: string, alias?: string): string {
-    const column = alias ? `${alias}.${ident(name)}` : ident(name);
-    return this.column(name).type === 'float' ? `CAST(${column} AS DOUBLE)` : column;
+    const [column, sql] = [this.column(name), alias ? `${alias}.${ident(name)}` : ident(name)];
+    // MySQL would round a FLOAT to six digits, and mysql2 can misread the last digit of a DOUBLE.
+    // As JSON it comes as text, with all its digits.
+    if (isFloating(column)) return `CAST(CAST(${sql} AS DOUBLE) AS JSON)`;
+    // mysql2 would make objects of these, without a geometry's type and SRID.
+    return isSpatial(column) || column.type === 'vector' ? `CAST(${sql} AS BINARY)` : sql;
   }
 
-  /** Gives FLOATs that were fetched through `read` their shortest spelling, in place. */
+  /** Gives the numbers that were fetched through `read` their shortest spelling, in place. */
   shortenFloats<T extends Row>(rows: T[]): T[] {
-    for (const { name, type } of this.columns) {
-      if (type !== 'float') continue;
+    for (const column of this.columns) {
+      const shorten = shortenerOf(column);
+      if (!shorten) continue;
       for (const row of rows as Row[]) {
-        const value = row[name];
-        if (typeof value === 'number') row[name] = shortestFloat(value);
+        const value = row[column.name];
+        if (typeof value === 'string') row[column.name] = shorten(value);
       }
     }
     return rows;
@@ -98,7 +123,8 @@ export class Catalog {
         ER.NO_SUCH_TABLE,
       );
     }
-    for (const column of columns) column.nullable = Boolean(column.nullable);
+    for (const column of columns)
+      [column.name, column.nullable] = [safeColumnName(column.name), Boolean(column.nullable)];
     const table = new Table(database, name, columns);
     this.#known.set(key, { table, readAt: Date.now() });
     return table;

@@ -1,6 +1,7 @@
-import { connect, isIP, type Socket } from 'node:net';
+import { isIP } from 'node:net';
 import { createConnection, type Connection as Client, type ConnectionOptions } from 'mysql2';
 import { explain, type MysqlError } from './errors.js';
+import { socketOf, socketToAddress } from './internals/socket.js';
 import type { Row } from './rows.js';
 import type { Transaction, Written } from './session.js';
 
@@ -30,13 +31,7 @@ export function clientOptions({ host, port, user, password, tls }: MysqlSettings
     user,
     password,
     ssl: tls && { ca: tls.ca, cert: tls.cert, key: tls.key, verifyIdentity: tls.verifyHost },
-    // For an IP address mysql2 names no host to TLS, and Node would check the certificate against "localhost".
-    ...(tls && isIP(host)
-      ? {
-          stream: () =>
-            Object.assign(connect({ host, port, noDelay: true, keepAlive: true }), { _host: host }),
-        }
-      : {}),
+    ...(tls && isIP(host) ? { stream: () => socketToAddress(host, port) } : {}),
     // Without TLS, a login fails after each restart of the server unless its public key may be fetched.
     allowPublicKeyRetrieval: true,
     charset: 'utf8mb4',
@@ -56,7 +51,7 @@ export function addressOf({ host, port }: MysqlSettings): string {
 /** Ends a connection at once. The client's own `destroy` waits for a server that may be frozen. */
 export function cut(client: Client): void {
   client.destroy();
-  (client as Client & { stream?: Socket }).stream?.destroy();
+  socketOf(client).destroy();
 }
 
 export class Connection implements Transaction {

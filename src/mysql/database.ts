@@ -2,6 +2,7 @@ import { createPool, type Pool, type PoolConnection } from 'mysql2';
 import { Catalog, type Table } from './catalog.js';
 import { addressOf, clientOptions, Connection, type MysqlSettings } from './connection.js';
 import { explain, isConflict, isBadValue, MysqlError } from './errors.js';
+import { socketOf } from './internals/socket.js';
 import type { Row } from './rows.js';
 import type { Session, Transaction, Written } from './session.js';
 
@@ -66,9 +67,7 @@ export class Database implements Session {
     if (!connection) {
       connection = await new Connection(client, address).prepare();
       this.#connections.set(client, connection);
-      (client as PoolConnection & { stream: NodeJS.EventEmitter }).stream.once('close', () =>
-        this.#connections.delete(client),
-      );
+      socketOf(client).once('close', () => this.#connections.delete(client));
     }
     try {
       return await work(connection);

@@ -1,5 +1,5 @@
-import type { Column, Table } from './catalog.js';
-import { idOf, type Id, type Row } from './rows.js';
+import { isSpatial, type Column, type Table } from './catalog.js';
+import { idOf, type Id, type Row, type Value } from './rows.js';
 import type { Session } from './session.js';
 import { ident } from './sql.js';
 
@@ -8,28 +8,36 @@ export const MAX_ROW_BYTES = 8 * 2 ** 20;
 /** The most that one SELECT of staging rows brings into memory. */
 export const MAX_BATCH_BYTES = 16 * 2 ** 20;
 
-export interface StagingRow {
-  id: Id;
+export interface SelectedRow {
   row: Row;
+  /** The value of the expression that was asked for beside the columns. */
+  beside?: Value;
   /** Set if the row is past the size limit. Its large columns were not read, and are NULL. */
   oversizeBytes?: number;
+}
+
+export interface StagingRow extends SelectedRow {
+  id: Id;
 }
 
 /** The rows are too large to be read together. Fewer at a time will do. */
 export class TooManyBytes extends Error {}
 
-const isLarge = ({ type }: Column): boolean => /^(json|(medium|long)?(text|blob))$/.test(type);
+const isLarge = (column: Column): boolean =>
+  /^(json|vector|(medium|long)?(text|blob))$/.test(column.type) ||
+  (isSpatial(column) && column.type !== 'point');
 
 /**
  * Reads at most `count` rows that `rest` selects (the SQL after the table's name), in bounded memory:
  * MySQL withholds the large columns of a row that takes more than its share of a batch.
  */
-export async function selectStaging(
+export async function selectRows(
   session: Session,
   table: Table,
   rest: string,
   count: number,
-): Promise<StagingRow[]> {
+  expression?: string,
+): Promise<SelectedRow[]> {
   const sizes = table.columns
     .filter(isLarge)
     .map(
@@ -41,13 +49,27 @@ export async function selectStaging(
     const value = table.read(column.name);
     return `${isLarge(column) ? `IF(${size} > ${share}, NULL, ${value})` : value} AS ${ident(column.name)}`;
   });
-  if (size) columns.push(`${size} AS \`$bytes\``);
+  // No column's name ends with a space.
+  if (size) columns.push(`${size} AS \`bytes \``);
+  if (expression) columns.push(`${expression} AS \`beside \``);
   const rows = table.shortenFloats(await session.rows(`SELECT ${columns.join()} FROM ${table.sql} ${rest}`));
-  const idColumn = table.column('id').name;
   return rows.map((row) => {
-    const bytes = Number(row.$bytes ?? 0);
-    delete row.$bytes;
+    const [bytes, beside] = [Number(row['bytes '] ?? 0), row['beside ']];
+    delete row['beside '];
+    delete row['bytes '];
     if (bytes > share && bytes <= MAX_ROW_BYTES) throw new TooManyBytes();
-    return { id: idOf(row[idColumn]), row, oversizeBytes: bytes > MAX_ROW_BYTES ? bytes : undefined };
+    return { row, beside, oversizeBytes: bytes > MAX_ROW_BYTES ? bytes : undefined };
   });
+}
+
+/** The same, for a table whose key is `id`. */
+export async function selectStaging(
+  session: Session,
+  table: Table,
+  rest: string,
+  count: number,
+): Promise<StagingRow[]> {
+  const id = table.column('id').name;
+  const rows = await selectRows(session, table, rest, count);
+  return rows.map(({ row, oversizeBytes }) => ({ id: idOf(row[id]), row, oversizeBytes }));
 }

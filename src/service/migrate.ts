@@ -36,7 +36,8 @@ export async function migrate({ mysql, kafka, pipelines, allPipelines }: Setting
       yours.push(...unknown.map((name) => `${database}.${name}`));
     }
     if (kafka) {
-      const tables = await new Watched(kafka.prefix, mysql.database, allPipelines).list(connection);
+      const watched = await Watched.on(connection, kafka.prefix, mysql.database, allPipelines);
+      const tables = await watched.list(connection);
       migrated.topics = await withKafka(kafka, (client) =>
         new TopicAdmin(client).create(tables.map(({ topic }) => topic)),
       );

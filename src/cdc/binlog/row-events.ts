@@ -1,43 +1,108 @@
-import type { RowData, RowsEvent, UpdateRowData } from '@vlasky/zongji';
+import { messageOf } from '../../common/errors.js';
 import type { RawRow } from '../../mysql/raw-text.js';
-import { shortestFloat, type Row } from '../../mysql/rows.js';
-import type { ChangeEvent, Source } from '../../events/events.js';
-import type { TableName } from '../../mysql/catalog.js';
-import { allSet } from './internals/insert-reader.js';
+import { Cursor } from './cursor.js';
+import { EVENT, type BinlogEvent } from './event.js';
+import type { Layout } from './layout.js';
 
-export type Rows = RowsEvent & {
-  rows: (RowData | UpdateRowData)[];
-  columns_present_bitmap: Buffer;
-  columns_present_bitmap2?: Buffer;
-};
-
-const MYSQL_FLOAT = 4;
-
-/** zongji gives NULL for a column that the row image leaves out. */
-export function hasEveryColumn(event: Rows): boolean {
-  const { columns_present_bitmap: first, columns_present_bitmap2: second, numberOfColumns } = event;
-  return allSet(first, numberOfColumns) && (!second || allSet(second, numberOfColumns));
+/** Why a part of the binlog was not read. */
+export interface Flaw {
+  reason: string;
+  column?: string;
+  /** It comes from a setting of the server or of a session, so many more like it may follow. */
+  bySetting?: boolean;
 }
 
-/** The inserts or updates in one event of the binlog, with the values that SELECT would give. */
-export function changesIn(
-  event: Rows,
-  at: Omit<Source, keyof TableName>,
-  committedAt: number,
-): ChangeEvent<RawRow>[] {
-  const { parentSchema: database, tableName: table, columns = [] } = event.tableMap[event.tableId]!;
-  const source = { database, table, ...at };
-  const floats = columns.filter(({ type }) => type === MYSQL_FLOAT);
-  const rowOf = (data: RowData): Row => {
-    for (const { name } of floats) {
-      if (data[name] !== null) data[name] = shortestFloat(data[name] as number);
+export interface RowChange {
+  op: 'insert' | 'update';
+  row: RawRow;
+  before?: RawRow;
+  /** Set if the row lacks some columns. */
+  flaw?: Flaw;
+}
+
+const LEFT_OUT = 'binlog_row_image was not FULL';
+const PARTIAL = 'binlog_row_value_options was PARTIAL_JSON';
+
+const isSet = (bits: Buffer, start: number, index: number): boolean =>
+  (bits[start + (index >> 3)]! & (1 << (index & 7))) !== 0;
+
+/** Reads the row images of one event. Each is a bitmap of its NULLs, and then its other values. */
+class Images {
+  flaw?: Flaw;
+
+  constructor(
+    private readonly cursor: Cursor,
+    private readonly layout: Layout,
+  ) {}
+
+  /** The columns that an image holds. */
+  presentColumns(): Layout['columns'] {
+    const { cursor, layout } = this;
+    const bits = cursor.skip((layout.columns.length + 7) >> 3);
+    return layout.columns.filter((_, index) => isSet(cursor.buffer, bits, index));
+  }
+
+  /** The JSON columns for which the next image holds only what was changed in them. */
+  partialColumns(): Layout['columns'] {
+    const { cursor, layout } = this;
+    if ((cursor.packed() & 1) === 0) return [];
+    const json = layout.columns.filter(({ isJson }) => isJson);
+    const bits = cursor.skip((json.length + 7) >> 3);
+    return json.filter((_, index) => isSet(cursor.buffer, bits, index));
+  }
+
+  /** A column that cannot be read is left out of the row. */
+  read(present: Layout['columns'], partial?: Layout['columns']): RawRow {
+    const { cursor, layout } = this;
+    const { buffer } = cursor;
+    const nulls = cursor.skip((present.length + 7) >> 3);
+    const row: RawRow = { ...layout.empty };
+    for (let index = 0; index < present.length; index++) {
+      if (isSet(buffer, nulls, index)) continue;
+      const column = present[index]!;
+      const start = cursor.skip(column.lengthBytes === 0 ? column.size : cursor.uint(column.lengthBytes));
+      try {
+        if (partial?.includes(column)) this.#leaveOut(row, column.name, PARTIAL, true);
+        else row[column.name] = column.read(buffer, start, cursor.at);
+      } catch (cause) {
+        this.#leaveOut(row, column.name, messageOf(cause), false);
+      }
     }
-    return data as Row;
-  };
-  return event.rows.map((data) => {
-    if (!event.columns_present_bitmap2)
-      return { op: 'insert', source, committedAt, row: rowOf(data as RowData) };
-    const { before, after } = data as UpdateRowData;
-    return { op: 'update', source, committedAt, row: rowOf(after), before: rowOf(before) };
+    if (present.length < layout.columns.length)
+      for (const column of layout.columns)
+        if (!present.includes(column)) this.#leaveOut(row, column.name, LEFT_OUT, true);
+    return row;
+  }
+
+  #leaveOut(row: RawRow, column: string, reason: string, bySetting: boolean): void {
+    delete row[column];
+    this.flaw ??= { column, reason, bySetting };
+  }
+}
+
+export function isInsert({ type }: BinlogEvent): boolean {
+  return type === EVENT.WRITE_ROWS || type === EVENT.WRITE_ROWS_V1;
+}
+
+/** The inserts or updates in one event, with the values that SELECT would give. */
+export function changesIn(event: BinlogEvent, layout: Layout): RowChange[] {
+  const { type, body } = event;
+  const cursor = new Cursor(body, 8);
+  // The length of the extra data counts its own two bytes.
+  if (type >= EVENT.WRITE_ROWS) cursor.skip(cursor.uint(2) - 2);
+  if (cursor.packed() !== layout.columns.length) throw new Error('the rows do not match their table');
+  const images = new Images(cursor, layout);
+  const first = images.presentColumns();
+  const second = isInsert(event) ? undefined : images.presentColumns();
+  if (first.length === 0) throw new Error('the rows have no columns');
+  return cursor.all((): RowChange => {
+    images.flaw = undefined;
+    const row = images.read(first);
+    if (!second) return { op: 'insert', row, flaw: images.flaw };
+    const after = images.read(
+      second,
+      type === EVENT.PARTIAL_UPDATE_ROWS ? images.partialColumns() : undefined,
+    );
+    return { op: 'update', row: after, before: row, flaw: images.flaw };
   });
 }

@@ -1,18 +1,35 @@
 import { idOf, type Id } from '../../mysql/rows.js';
 import type { Session } from '../../mysql/session.js';
 import type { TableName } from '../../mysql/catalog.js';
+import type { KeyValues } from './key.js';
 
-export interface SnapshotRequest extends TableName {
-  reason: string;
+/** One way through a table, in the order of its key. */
+export interface Pass {
+  /** The key's signature. */
+  key: string;
   /** Null: from the first row. */
-  afterId: Id | null;
-  /** Null until the work begins. */
-  lastId: Id | null;
-  published: number;
+  after: KeyValues | null;
+  /** The last row when the pass began. Later ones are the stream's. */
+  last: KeyValues;
+  /** The request that it answers. A later one is answered by another pass. */
   revision: number;
 }
 
-/** Asks the reader to publish a table's rows. A request for a table that has one already widens it. */
+export interface SnapshotRequest extends TableName {
+  reason: string;
+  /** Where the next pass begins, in a table whose key is `id`. Null: from the first row. */
+  afterId: Id | null;
+  published: number;
+  revision: number;
+  /** Null until the work begins. */
+  pass: Pass | null;
+  /** Why the last attempt failed, unless waiting would have helped. */
+  failure: string | null;
+}
+
+const WHERE = 'WHERE table_schema = ? AND table_name = ?';
+
+/** Asks the reader to publish a table's rows. A pass that is under way goes on, and another follows it. */
 export async function requestSnapshot(
   session: Session,
   { database, table }: TableName,
@@ -22,7 +39,7 @@ export async function requestSnapshot(
   // LEAST gives NULL, the first row, if either is NULL.
   await session.run(
     `INSERT INTO landfall_snapshots (table_schema, table_name, reason, after_id) VALUES (?, ?, ?, ?) AS new
-     ON DUPLICATE KEY UPDATE after_id = LEAST(landfall_snapshots.after_id, new.after_id), last_id = NULL,
+     ON DUPLICATE KEY UPDATE after_id = LEAST(landfall_snapshots.after_id, new.after_id),
        revision = landfall_snapshots.revision + 1`,
     [database, table, reason, afterId],
   );
@@ -30,28 +47,54 @@ export async function requestSnapshot(
 
 /** The snapshots that are not finished, oldest first. */
 export async function listSnapshots(session: Session): Promise<SnapshotRequest[]> {
-  const rows = await session.rows<SnapshotRequest>(
-    `SELECT table_schema AS \`database\`, table_name AS \`table\`, reason, after_id AS afterId, last_id AS lastId,
-            published, revision
-     FROM landfall_snapshots ORDER BY requested_at`,
+  const rows = await session.rows<Omit<SnapshotRequest, 'pass'> & { pass: string | null }>(
+    `SELECT table_schema AS \`database\`, table_name AS \`table\`, reason, after_id AS afterId, published, revision,
+            pass, failure
+     FROM landfall_snapshots LEFT JOIN landfall_snapshot_progress USING (table_schema, table_name)
+     ORDER BY requested_at`,
   );
-  const id = (value: Id | null): Id | null => (value === null ? null : idOf(value));
-  return rows.map((row) => ({ ...row, afterId: id(row.afterId), lastId: id(row.lastId) }));
+  return rows.map((row) => ({
+    ...row,
+    afterId: row.afterId === null ? null : idOf(row.afterId),
+    pass: JSON.parse(row.pass ?? 'null') as Pass | null,
+  }));
 }
 
-/** Has no effect if the table was asked for again meanwhile. */
-export async function saveProgress(
+/** `lastId` is where the pass will end, so that a later request adds only what it asks for. */
+export async function savePass(
   session: Session,
-  request: SnapshotRequest,
-  finished: boolean,
+  { database, table, published }: SnapshotRequest,
+  pass: Pass,
+  lastId: Id | null,
 ): Promise<void> {
-  const { database, table, revision, afterId, lastId, published } = request;
-  const where = 'WHERE table_schema = ? AND table_name = ? AND revision = ?';
-  if (finished) await session.run(`DELETE FROM landfall_snapshots ${where}`, [database, table, revision]);
-  else {
-    await session.run(`UPDATE landfall_snapshots SET after_id = ?, last_id = ?, published = ? ${where}`, [
-      ...[afterId, lastId, published],
-      ...[database, table, revision],
-    ]);
-  }
+  await session.run(
+    'REPLACE INTO landfall_snapshot_progress (table_schema, table_name, pass) VALUES (?, ?, ?)',
+    [database, table, JSON.stringify(pass)],
+  );
+  await session.run(
+    `UPDATE landfall_snapshots SET published = ?, after_id = IF(revision = ?, ?, after_id) ${WHERE}`,
+    [published, pass.revision, lastId, database, table],
+  );
+}
+
+/** Ends the request too, unless the table has been asked for again since that revision. */
+export async function finishPass(
+  session: Session,
+  { database, table }: TableName,
+  revision: number,
+): Promise<void> {
+  await session.run(`DELETE FROM landfall_snapshot_progress ${WHERE}`, [database, table]);
+  await session.run(`DELETE FROM landfall_snapshots ${WHERE} AND revision = ?`, [database, table, revision]);
+}
+
+export async function saveFailure(
+  session: Session,
+  { database, table }: TableName,
+  failure: string | null,
+): Promise<void> {
+  await session.run(
+    `INSERT INTO landfall_snapshot_progress (table_schema, table_name, failure) VALUES (?, ?, ?) AS new
+     ON DUPLICATE KEY UPDATE failure = new.failure`,
+    [database, table, failure],
+  );
 }

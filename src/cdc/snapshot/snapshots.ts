@@ -1,160 +1,216 @@
 import { Bell, sleep } from '../../common/lifecycle.js';
+import { topicOf } from '../../kafka/settings.js';
 import type { Table } from '../../mysql/catalog.js';
-import type { Database } from '../../mysql/database.js';
-import { ER, hasErrno, MysqlError } from '../../mysql/errors.js';
-import { idOf, type Id, type Value } from '../../mysql/rows.js';
-import { idList } from '../../mysql/sql.js';
-import { selectStaging, TooManyBytes, type StagingRow } from '../../mysql/select-rows.js';
 import { serverTime } from '../../mysql/clock.js';
+import { ER } from '../../mysql/errors.js';
+import { decoded, type RawRow } from '../../mysql/raw-text.js';
+import { keyOf, type Row } from '../../mysql/rows.js';
+import { selectRows, TooManyBytes, type SelectedRow } from '../../mysql/select-rows.js';
+import { addProblems, md5 } from '../../problems/store.js';
 import { touchCheckpoint } from '../checkpoint.js';
-import { KafkaError } from '../../kafka/errors.js';
-import { groupOf, topicOf } from '../../kafka/settings.js';
 import { listHeldTopics } from '../held-events.js';
-import { listSnapshots, saveProgress, type SnapshotRequest } from './requests.js';
+import { publishCopy } from '../publish.js';
 import type { Term } from '../term.js';
-import { isWaiting, publishCopy, type WatchedTable } from '../watched.js';
+import { isWaiting, type WatchedTable } from '../watched.js';
+import type { KeyValues, SnapshotKey } from './key.js';
+import { Pace } from './pace.js';
+import {
+  finishPass,
+  listSnapshots,
+  saveFailure,
+  savePass,
+  type Pass,
+  type SnapshotRequest,
+} from './requests.js';
+import { isTableError, keyFor, NoKey } from './source.js';
 
 const CHUNK_ROWS = 500;
-/** Live rows queue behind a snapshot's pending ones, so few of those may be ahead of the processors. */
-const MAX_BACKLOG = 1000;
-const STANDSTILL_MS = 2000;
 const POLL_MS = 2000;
 const RETRY_MS = 5000;
 const REPORT_MS = 5000;
+const LOCK_WAIT_TIMEOUT = 1205;
 
-/** The table, unless it is gone or has no integer `id` to go through it by. */
-export async function snapshottable(
-  db: Database,
-  { database, table }: WatchedTable,
-): Promise<Table | undefined> {
-  const found = await db.table(database, table).catch((error: unknown) => {
-    if (!hasErrno(error, ER.NO_SUCH_TABLE)) throw error;
-  });
-  return found?.find('id')?.type.endsWith('int') ? found : undefined;
+/** A row that the binlog named, but did not show whole. */
+export interface MissedRow {
+  key: Row;
+  /** It was an update that may have left the row done. */
+  onlyIfWaiting: boolean;
 }
 
-export async function highestId(db: Database, table: Table): Promise<Id | null> {
-  const [{ id } = { id: null }] = await db.rows<{ id: Id | null }>(`SELECT MAX(id) AS id FROM ${table.sql}`);
-  return id;
+/** A SELECT that is under way, and the keys of the rows that the stream has published meanwhile. */
+interface Reading {
+  table: WatchedTable;
+  key: string[];
+  streamed: Set<string>;
 }
+
+const nameOf = ({ database, table }: SnapshotRequest): string => `${database}.${table}`;
 
 /** Publishes rows that are already in staging, a chunk at a time, beside the stream and without locks. */
 export class Snapshots {
   readonly requested = new Bell();
-  /** The ids that the stream has published since the current chunk was asked for. */
-  #touched?: { table: WatchedTable; ids: Set<Id> };
+  readonly #readings = new Set<Reading>();
+  readonly #pace: Pace;
+  readonly #restUntil = new Map<string, number>();
   #liveRows = false;
-  readonly #processed = new Map<string, { count: number; movedAt: number }>();
   #reportedAt = 0;
 
-  constructor(private readonly term: Term) {}
-
-  /** The stream's version of this row is at least as new as the chunk's. */
-  streamed(table: WatchedTable, id: Value | undefined): void {
-    this.#liveRows = true;
-    if (this.#touched?.table === table) this.#touched.ids.add(idOf(id));
+  constructor(private readonly term: Term) {
+    this.#pace = new Pace(term);
   }
 
-  /** A table that cannot be read holds up neither the stream nor the other tables. */
+  /** The stream's version of this row is at least as new as that of any SELECT under way. */
+  streamed(table: WatchedTable, row: RawRow): void {
+    this.#liveRows = true;
+    if (this.#readings.size === 0) return;
+    for (const { table: read, key, streamed } of this.#readings)
+      if (read === table) streamed.add(keyOf(decoded(row, key), key));
+  }
+
   async run(signal: AbortSignal): Promise<void> {
-    const { db, leader, publisher, log } = this.term;
-    const restUntil = new Map<string, number>();
-    while (!signal.aborted) {
-      const nameOf = ({ database, table }: SnapshotRequest): string => `${database}.${table}`;
-      // A table is not copied into MySQL for a topic that refuses writes. Its snapshot waits.
-      const due = (await listSnapshots(db)).filter(
-        (one) => Date.now() >= (restUntil.get(nameOf(one)) ?? 0) && !publisher.holds(topicOf(this.term, one)),
-      );
-      if (due.length === 0) await this.requested.wait(signal, POLL_MS);
-      for (const request of due) {
-        if (signal.aborted) return;
-        await this.#step(request, signal).catch((err: unknown) => {
-          if (!(err instanceof MysqlError) || err.errno === 0 || leader.broken) throw err;
-          log.warn({ err, table: nameOf(request) }, 'snapshot failed; will retry');
-          restUntil.set(nameOf(request), Date.now() + RETRY_MS);
-        });
+    while (!signal.aborted) if (!(await this.#round(signal))) await this.requested.wait(signal, POLL_MS);
+  }
+
+  /** Ends when nothing more can be done, or the time has come. */
+  async drain(signal: AbortSignal, until: number): Promise<void> {
+    while (!signal.aborted && Date.now() < until) {
+      if (await this.#round(signal)) continue;
+      // The publisher is given the time to deliver what it holds.
+      if ((await listHeldTopics(this.term.db)).length === 0) return;
+      await sleep(100, signal);
+    }
+  }
+
+  /** Publishes some rows by their keys, and waits until Kafka has them. */
+  async publishRows(watched: WatchedTable, missed: MissedRow[], signal: AbortSignal): Promise<void> {
+    const key = await keyFor(this.term.db, watched);
+    const condition = ({ key: values }: MissedRow): string =>
+      Object.entries(values)
+        .map(([name, value]) => key.equals(name, value))
+        .join(' AND ');
+    for (const onlyIfWaiting of [false, true]) {
+      const wanted = missed.filter((row) => row.onlyIfWaiting === onlyIfWaiting);
+      for (let at = 0; at < wanted.length && !signal.aborted;) {
+        const rest = (count: number): string =>
+          `WHERE ${wanted
+            .slice(at, at + count)
+            .map(condition)
+            .join(' OR ')}`;
+        const keep = ({ row }: SelectedRow): boolean => !onlyIfWaiting || isWaiting(watched, row);
+        at += (await this.#copy(watched, key, rest, keep)).count;
+        await this.term.publisher.flushed(signal);
       }
     }
   }
 
-  /** Ends when no request is left, or the time has come. Tables take turns. */
-  async drain(signal: AbortSignal, until = Infinity): Promise<void> {
-    do {
-      const requests = await listSnapshots(this.term.db);
-      // The publisher is given the time to deliver what it holds.
-      if (requests.length === 0 && (await listHeldTopics(this.term.db)).length === 0) return;
-      const due = requests.filter((one) => !this.term.publisher.holds(topicOf(this.term, one)));
-      if (due.length === 0) await sleep(100, signal);
-      for (const request of due) await this.#step(request, signal);
-    } while (!signal.aborted && Date.now() < until);
+  /** Gives each table a turn, and says whether any had one. One that cannot be read holds up no other. */
+  async #round(signal: AbortSignal): Promise<boolean> {
+    const { db, leader, publisher, log } = this.term;
+    // A table is not copied into MySQL for a topic that refuses writes. Its snapshot waits.
+    const due = (await listSnapshots(db)).filter(
+      (one) =>
+        Date.now() >= (this.#restUntil.get(nameOf(one)) ?? 0) && !publisher.holds(topicOf(this.term, one)),
+    );
+    for (const request of due) {
+      if (signal.aborted) break;
+      await this.#step(request, signal).catch(async (err: unknown) => {
+        if (!isTableError(err, leader)) throw err;
+        if (err instanceof NoKey) await this.#reportNoKey(request, err);
+        if (err instanceof NoKey || err.errno === ER.NO_SUCH_TABLE)
+          return finishPass(leader, request, request.revision);
+        log.warn({ err, table: nameOf(request) }, 'snapshot failed; will retry');
+        this.#restUntil.set(nameOf(request), Date.now() + RETRY_MS);
+        if (err.errno !== LOCK_WAIT_TIMEOUT) await saveFailure(leader, request, err.message);
+      });
+    }
+    return due.length > 0;
   }
 
-  async #read(table: Table, request: SnapshotRequest, count: number): Promise<StagingRow[]> {
-    const { afterId, lastId } = request;
-    const after = afterId === null ? '' : `AND id > ${idList([afterId])}`;
-    const rest = `WHERE id <= ${idList([lastId!])} ${after} ORDER BY id LIMIT ${count}`;
-    return selectStaging(this.term.db, table, rest, count).catch((error: unknown) => {
-      if (error instanceof TooManyBytes) return this.#read(table, request, count >> 1);
-      throw error;
-    });
+  async #reportNoKey(request: SnapshotRequest, { message }: NoKey): Promise<void> {
+    const contentHash = md5(`${nameOf(request)} ${request.reason}`);
+    const problem = { field: 'table', cause: 'no-snapshot', message, contentHash };
+    await addProblems(this.term.leader, [{ ...problem, pipeline: 'reader', kind: 'warning' }]);
+    this.term.log.warn({ table: nameOf(request), reason: request.reason }, message);
+  }
+
+  /** Reads up to `count` rows, fewer if they are large, and publishes those to `keep`. */
+  async #copy(
+    watched: WatchedTable,
+    { table, columns: key }: { table: Table; columns: string[] },
+    rest: (count: number) => string,
+    keep: (row: SelectedRow) => boolean,
+    beside?: string,
+  ): Promise<{ rows: SelectedRow[]; count: number }> {
+    const { db, leader, prefix } = this.term;
+    // A commit has its time before SELECT shows it. Once a later commit is through, so are all before `readAt`.
+    const readAt = await serverTime(leader);
+    await touchCheckpoint(leader, prefix);
+    const reading = { table: watched, key, streamed: new Set<string>() };
+    this.#readings.add(reading);
+    try {
+      for (let count = CHUNK_ROWS; ; count >>= 1) {
+        const read = await selectRows(db, table, rest(count), count, beside).catch((error: unknown) => {
+          if (!(error instanceof TooManyBytes)) throw error;
+        });
+        if (!read) continue;
+        const rows = read.filter(keep);
+        for (const { row, oversizeBytes } of rows) {
+          if (reading.streamed.size === 0 || !reading.streamed.has(keyOf(row, key)))
+            publishCopy(this.term, watched, { row, readAt, oversizeBytes }, key);
+        }
+        return { rows, count };
+      }
+    } finally {
+      this.#readings.delete(reading);
+    }
+  }
+
+  /** The pass that is under way, or a new one. Undefined if the table is empty. */
+  async #passOf({ pass, afterId, revision }: SnapshotRequest, key: SnapshotKey): Promise<Pass | undefined> {
+    if (pass?.key === key.signature) return pass;
+    const last = await key.last(this.term.db);
+    // A pass by a key that has been altered since begins again.
+    const after = !pass && key.isId && afterId !== null ? [String(afterId)] : null;
+    return last && { key: key.signature, after, last, revision };
   }
 
   async #step(request: SnapshotRequest, signal: AbortSignal): Promise<void> {
+    const { db, leader, publisher, skipped, log } = this.term;
     const startedAt = Date.now();
     const watched = this.term.watched.find(request.database, request.table);
-    const table = watched && (await snapshottable(this.term.db, watched));
-    request.lastId ??= table ? await highestId(this.term.db, table) : null;
-    if (!watched || !table || request.lastId === null) return saveProgress(this.term.leader, request, true);
+    const key = watched && (await keyFor(db, watched));
+    const pass = key && (await this.#passOf(request, key));
+    if (!watched || !key || !pass) return finishPass(leader, request, request.revision);
 
-    // A commit has its time before SELECT shows it. Once a later commit is through, so are all before `readAt`.
-    const readAt = await serverTime(this.term.leader);
-    await touchCheckpoint(this.term.leader, this.term.prefix);
-    const touched = new Set<Id>();
-    [this.#touched, this.#liveRows] = [{ table: watched, ids: touched }, false];
-    const rows = await this.#read(table, request, CHUNK_ROWS).finally(() => (this.#touched = undefined));
-    for (const { id, row, oversizeBytes } of rows) {
-      if (!touched.has(id)) publishCopy(this.term.publisher, watched, { row, readAt, oversizeBytes });
-    }
-    if (!(await this.term.publisher.flushed(signal))) return;
+    this.#liveRows = false;
+    const where = pass.after ? `WHERE ${key.after(pass.after)}` : '';
+    const { rows, count } = await this.#copy(
+      watched,
+      key,
+      (limit) => `${where} ${key.order()} LIMIT ${limit}`,
+      ({ beside }) => beside !== null,
+      `IF(${key.after(pass.last)}, NULL, ${key.values})`,
+    );
+    if (!(await publisher.flushed(signal))) return;
+    await skipped.record(leader);
 
-    request.afterId = rows.at(-1)?.id ?? request.lastId;
+    const finished = rows.length < count;
+    if (rows.length > 0) pass.after = JSON.parse(String(rows.at(-1)!.beside)) as KeyValues;
     request.published += rows.length;
-    const finished = request.afterId === request.lastId;
-    await saveProgress(this.term.leader, request, finished);
+    await savePass(leader, request, pass, key.idIn(pass.last));
+    if (finished) await finishPass(leader, request, pass.revision);
     if (finished || Date.now() - this.#reportedAt > REPORT_MS) {
       this.#reportedAt = Date.now();
-      const { reason, published, afterId, lastId } = request;
-      const facts = {
-        table: `${watched.database}.${watched.table}`,
-        reason,
-        published,
-        atId: afterId,
-        lastId,
-      };
-      this.term.log.info(facts, finished ? 'snapshot finished' : 'snapshot under way');
+      const { reason, published } = request;
+      const ids = { atId: key.idIn(pass.after) ?? undefined, lastId: key.idIn(pass.last) ?? undefined };
+      log.info(
+        { table: nameOf(request), reason, published, ...ids },
+        finished ? 'snapshot finished' : 'snapshot under way',
+      );
     }
     // While rows are arriving, a snapshot takes half the time at most.
     if (this.#liveRows) await sleep(Date.now() - startedAt, signal);
-    if (finished || !rows.some(({ row }) => isWaiting(watched, row))) return;
-    // Pacing is a courtesy, and one topic's failure must not end the term.
-    await this.#letProcessorsCatchUp(watched, signal).catch((error: unknown) => {
-      if (!(error instanceof KafkaError)) throw error;
-    });
-  }
-
-  /** Processors that stand still are not waited for. */
-  async #letProcessorsCatchUp({ pipeline, topic }: WatchedTable, signal: AbortSignal): Promise<void> {
-    if (!pipeline) return;
-    const { admin } = this.term.publisher;
-    const end = await admin.length(topic);
-    while (!signal.aborted) {
-      const committed = await admin.committed(groupOf(this.term, pipeline), topic);
-      const count = [...committed.values()].reduce((sum, offset) => sum + offset, 0);
-      if (count !== this.#processed.get(topic)?.count)
-        this.#processed.set(topic, { count, movedAt: Date.now() });
-      if (end - count <= MAX_BACKLOG || Date.now() - this.#processed.get(topic)!.movedAt > STANDSTILL_MS)
-        return;
-      await sleep(20, signal);
-    }
+    if (!finished && rows.some(({ row }) => isWaiting(watched, row)))
+      await this.#pace.letProcessorsCatchUp(watched, signal);
   }
 }

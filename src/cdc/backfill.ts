@@ -1,0 +1,156 @@
+import { compareIds, idOf, keyOf, type Id, type Row, type Value } from '../mysql/rows.js';
+import { touchCheckpoint, type Checkpoint } from './checkpoint.js';
+import type { OutboxDrain } from './outbox-drain.js';
+import { requestSnapshot } from './snapshot/requests.js';
+import type { MissedRow, Snapshots } from './snapshot/snapshots.js';
+import { isTableError, lookAt } from './snapshot/source.js';
+import type { Term } from './term.js';
+import type { WatchedTable } from './watched.js';
+
+type HighestIds = Checkpoint['highestIds'];
+
+/** What is known of the rows of a table that went by unread. */
+type Loss = 'inserts' | 'any';
+
+/** What the binlog has left to be done before the checkpoint may move past it. */
+export interface PendingBackfill {
+  highestIds: HighestIds;
+  /** The highest ids from before rows went by unread. */
+  unreadAfter?: HighestIds;
+  /** The unread rows whose keys are known. */
+  rows: Map<WatchedTable, Map<string, MissedRow>>;
+  /** The tables with unread rows whose keys are not. */
+  tables: Map<WatchedTable, Loss>;
+  /** Rows of any table may have gone by. */
+  everyTable: boolean;
+}
+
+const MAX_ROWS_BY_KEY = 10_000;
+/** A session that hides every write must not make the reader publish a whole table over and over. */
+const REPUBLISH_EVERY_MS = 3_600_000;
+const REASON = 'rows that the binlog did not show';
+
+const isId = (value: Value | undefined): value is Id =>
+  Number.isSafeInteger(value) || (typeof value === 'string' && /^\d{1,20}$/.test(value));
+
+const nothing = (): Omit<PendingBackfill, 'highestIds'> => ({
+  rows: new Map(),
+  tables: new Map(),
+  everyTable: false,
+});
+
+/**
+ * Makes up from the tables what the binlog did not show, in the cheapest way that is sure to reach it: the row
+ * itself if its key is known, else the rows above the highest id that was published, else the whole table.
+ */
+export class Backfill {
+  readonly #highestIds: HighestIds;
+  #pending = nothing();
+  /** The tables that must be published whole. */
+  readonly #owed = new Set<WatchedTable>();
+  readonly #republishedAt = new Map<WatchedTable, number>();
+
+  constructor(
+    private readonly term: Term,
+    private readonly snapshots: Snapshots,
+    private readonly outbox: OutboxDrain,
+    highestIds: HighestIds,
+  ) {
+    this.#highestIds = { ...highestIds };
+  }
+
+  /** The row with this id is published, or will be read by its key. */
+  accountFor({ topic }: WatchedTable, id: Value | undefined): void {
+    const highest = (this.#highestIds[topic] ??= null);
+    if (isId(id) && (highest === null || compareIds(id, highest) > 0)) this.#highestIds[topic] = idOf(id);
+  }
+
+  /** Says whether the row will be read by its key. Past a limit, it will not. */
+  missedRow(table: WatchedTable, key: Row, onlyIfWaiting: boolean): boolean {
+    const rows = this.#pending.rows.get(table) ?? new Map<string, MissedRow>();
+    if (rows.size >= MAX_ROWS_BY_KEY) return false;
+    const name = keyOf(key, Object.keys(key));
+    rows.set(name, { key, onlyIfWaiting: onlyIfWaiting && (rows.get(name)?.onlyIfWaiting ?? true) });
+    this.#pending.rows.set(table, rows);
+    return true;
+  }
+
+  /** Every table is looked at for rows above its highest id. */
+  missedNewRows(): void {
+    this.#pending.unreadAfter ??= { ...this.#highestIds };
+  }
+
+  missedRows(table: WatchedTable | undefined, loss: Loss): void {
+    this.missedNewRows();
+    if (!table) this.#pending.everyTable = true;
+    else if (this.#pending.tables.get(table) !== 'any') this.#pending.tables.set(table, loss);
+  }
+
+  /** The table's rows are gone, and others may have taken their place without being logged. */
+  replaced({ topic }: WatchedTable): void {
+    this.#highestIds[topic] = null;
+    if (this.#pending.unreadAfter) this.#pending.unreadAfter[topic] = null;
+  }
+
+  /** The table has rows that were never logged under its name. */
+  filled(table: WatchedTable): void {
+    this.missedRows(table, 'inserts');
+    this.replaced(table);
+    this.#republishedAt.delete(table);
+  }
+
+  /** Must be called together with reading the position that the backfill belongs to. */
+  take(): PendingBackfill {
+    const pending = { ...this.#pending, highestIds: { ...this.#highestIds } };
+    this.#pending = nothing();
+    return pending;
+  }
+
+  /** Publishes or asks for the rows that went by unread, and gives the highest ids that are then accounted for. */
+  async settle(pending: PendingBackfill, stopping: boolean, signal: AbortSignal): Promise<HighestIds> {
+    const { db, leader, prefix } = this.term;
+    for (const [table, rows] of pending.rows) {
+      await this.snapshots.publishRows(table, [...rows.values()], signal).catch((error: unknown) => {
+        if (!isTableError(error, leader)) throw error;
+        this.#owed.add(table);
+      });
+    }
+    if (pending.unreadAfter) {
+      // The binlog can show a transaction before SELECT does. Once a later commit is through, so is that one.
+      await touchCheckpoint(leader, prefix);
+      this.outbox.missed();
+      for (const table of await this.term.watched.list(db)) await this.#settleTable(table, pending);
+    }
+    for (const table of this.#owed) {
+      if (!stopping && Date.now() - (this.#republishedAt.get(table) ?? 0) < REPUBLISH_EVERY_MS) continue;
+      await this.#request(table, null);
+      this.#owed.delete(table);
+      this.#republishedAt.set(table, Date.now());
+    }
+    return pending.highestIds;
+  }
+
+  async #settleTable(table: WatchedTable, pending: PendingBackfill): Promise<void> {
+    const { topic, pipeline } = table;
+    const loss = pending.everyTable ? 'any' : pending.tables.get(table);
+    const after = pending.unreadAfter![topic] ?? null;
+    const found = await lookAt(this.term, table);
+    // The snapshot waits until the table can be read.
+    if (!found) await this.#request(table, after);
+    if (found?.empty) return;
+    const highestId = found?.highestId ?? null;
+    // A pipeline's sweeps find its unread updates, and send them through the outbox.
+    if (loss && !pipeline && (loss === 'any' || highestId === null)) this.#owed.add(table);
+    if (highestId === null || (after !== null && compareIds(highestId, after) <= 0)) return;
+    await this.#request(table, after);
+    pending.highestIds[topic] = highestId;
+    for (const ids of [this.#highestIds, this.#pending.unreadAfter ?? {}]) {
+      if ((ids[topic] ?? null) === after) ids[topic] = highestId;
+    }
+  }
+
+  async #request(table: WatchedTable, afterId: Id | null): Promise<void> {
+    await requestSnapshot(this.term.db, table, REASON, afterId);
+    this.snapshots.requested.ring();
+  }
+}

@@ -1,0 +1,81 @@
+import { messageOf } from '../common/errors.js';
+import { quoted } from '../common/text.js';
+import { partitionKeyOf, sameIdentity } from '../engine/entries.js';
+import { isPending } from '../engine/pipeline.js';
+import { encodeEvent, type ChangeEvent } from '../events/events.js';
+import { decoded, valueIn, type RawRow } from '../mysql/raw-text.js';
+import { idOf, keyOf, type Row } from '../mysql/rows.js';
+import type { Flaw } from './binlog/row-events.js';
+import type { Term } from './term.js';
+import type { WatchedTable } from './watched.js';
+
+/** The old row of an update, if processors need it to take it off the list of parked rows. */
+export function neededBefore({ pipeline }: WatchedTable, rawBefore: RawRow, rawRow: RawRow): Row | undefined {
+  if (!pipeline || !isPending(pipeline, decoded(rawBefore, [pipeline.mark.column]))) return undefined;
+  const [before, row] = [decoded(rawBefore), decoded(rawRow)];
+  return idOf(before.id) !== idOf(row.id) || !sameIdentity(pipeline, before, row) ? before : undefined;
+}
+
+/** The versions of a row share a record key, and so keep their order. */
+function recordKeyOf({ pipeline }: WatchedTable, row: RawRow, key: string[]): string | null {
+  // `complete` may read any column.
+  if (pipeline)
+    return partitionKeyOf(pipeline, decoded(row, pipeline.complete ? undefined : pipeline.partitionBy));
+  return valueIn(row, 'id')?.toString() ?? (key.length > 0 ? keyOf(decoded(row, key), key) : null);
+}
+
+function columnAtFault(event: ChangeEvent<RawRow>, schema?: string): string | undefined {
+  const fails = (row: RawRow): boolean => {
+    try {
+      encodeEvent({ ...event, row, before: undefined }, schema);
+      return false;
+    } catch {
+      return true;
+    }
+  };
+  return fails({}) ? undefined : Object.keys(event.row).find((name) => fails({ [name]: event.row[name]! }));
+}
+
+/** Names a row in a message, by its key or its id. */
+export function describeRow(row: RawRow, key: string[]): string {
+  return (key.length > 0 ? key : ['id'])
+    .flatMap((name) => {
+      const value = valueIn(row, name);
+      if (value === undefined) return [];
+      return `${name} ${Buffer.isBuffer(value) ? `0x${value.toString('hex', 0, 40)}` : typeof value === 'string' ? quoted(value) : value}`;
+    })
+    .join(', ');
+}
+
+/** Queues an event, or gives the reason why it cannot be encoded. `key` names the primary key's columns. */
+export function publish(
+  { publisher }: Term,
+  table: WatchedTable,
+  event: ChangeEvent<RawRow>,
+  key: string[],
+): Flaw | undefined {
+  try {
+    publisher.add(table, recordKeyOf(table, event.row, key), event);
+    return undefined;
+  } catch (cause) {
+    return {
+      reason: `it could not be encoded (${messageOf(cause)})`,
+      column: columnAtFault(event, table.schema),
+    };
+  }
+}
+
+/** Publishes a row that was read from its table. If that fails there is no other source, so it is only recorded. */
+export function publishCopy(
+  term: Term,
+  table: WatchedTable,
+  copy: Pick<ChangeEvent, 'row' | 'readAt' | 'oversizeBytes'>,
+  key = ['id'],
+): void {
+  const at = { file: null, position: null, gtid: null };
+  const source = { database: table.database, table: table.table, ...at };
+  const flaw = publish(term, table, { op: 'snapshot', source, committedAt: null, ...copy }, key);
+  if (!flaw) return;
+  const remedy = `The topic lacks the row. Correct it, and run \`landfall snapshot ${table.table}\`.`;
+  term.skipped.add({ ...flaw, table, at, row: describeRow(copy.row, key), remedy });
+}
