@@ -1,0 +1,142 @@
+// A broker that asks for SCRAM, and allows Landfall just what docs/adoption.md lists.
+import { randomUUID } from 'node:crypto';
+import { rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import kafkajs from 'kafkajs';
+import { afterAll, beforeAll, describe, expect, inject, it } from 'vitest';
+import { createDeployment } from '../support/deployment.js';
+import { CLEAN, consumed, failuresOf, RANKINGS_ONLY, STAGING, topicLength } from '../support/faults.js';
+import { withAdmin } from '../support/operator.js';
+import { emptyTables, published } from '../support/published.js';
+import { categoryRow, many } from '../support/rows.js';
+import { KAFKA_VERSION } from '../support/server-controls.js';
+import { kafkaTool, startKafka, type TestKafka } from '../support/servers.js';
+import { until } from '../support/until.js';
+
+const { AclOperationTypes: Operation, AclResourceTypes: Resource } = kafkajs;
+const DOCUMENTED = [
+  [
+    Resource.TOPIC,
+    [Operation.DESCRIBE, Operation.DESCRIBE_CONFIGS, Operation.CREATE, Operation.READ, Operation.WRITE],
+  ],
+  [Resource.GROUP, [Operation.DESCRIBE, Operation.READ]],
+] as const;
+const SECRET = 'hush-scram';
+const PLAIN_LOGIN =
+  'org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="admin"';
+const SCRAM_LOGIN = 'org.apache.kafka.common.security.scram.ScramLoginModule required;';
+const CONFIG_TOOL = `${KAFKA_VERSION?.startsWith('3.') ? 'kafka.admin' : 'org.apache.kafka.tools'}.ConfigCommand`;
+
+let kafka: TestKafka;
+
+async function addScramUser(mechanism: string) {
+  const file = join(tmpdir(), `landfall-${randomUUID()}.properties`);
+  writeFileSync(
+    file,
+    `security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config=${PLAIN_LOGIN};`,
+  );
+  const user = ['--entity-type', 'users', '--entity-name', 'landfall'];
+  const change = ['--alter', '--add-config', `${mechanism.toUpperCase()}=[password=${SECRET}]`, ...user];
+  await kafkaTool(CONFIG_TOOL, ['--bootstrap-server', kafka.brokers, '--command-config', file, ...change]);
+  rmSync(file);
+}
+
+function allowPrefix(prefix: string) {
+  const acl = DOCUMENTED.flatMap(([resourceType, operations]) =>
+    operations.map((operation) => ({
+      resourceType,
+      resourceName: `${prefix}.`,
+      resourcePatternType: kafkajs.ResourcePatternTypes.PREFIXED,
+      principal: 'User:landfall',
+      host: '*',
+      operation,
+      permissionType: kafkajs.AclPermissionTypes.ALLOW,
+    })),
+  );
+  const sasl = { mechanism: 'plain', username: 'admin', password: 'admin' } as const;
+  return withAdmin({ brokers: [kafka.brokers], sasl }, (admin) => admin.createAcls({ acl }));
+}
+
+const deployWith = (mechanism: string) =>
+  createDeployment(
+    { mysqlUrl: inject('mysqlUrl'), kafkaBrokers: kafka.brokers },
+    {
+      migrate: false,
+      env: {
+        ...RANKINGS_ONLY,
+        LANDFALL_KAFKA_SASL_MECHANISM: mechanism,
+        LANDFALL_KAFKA_SASL_USERNAME: 'landfall',
+        LANDFALL_KAFKA_SASL_PASSWORD: SECRET,
+      },
+    },
+  );
+
+// Without ZooKeeper, Kafka has SCRAM from 3.5 on.
+describe.skipIf(/^3\.[0-4]\./.test(KAFKA_VERSION ?? ''))('with SCRAM and the documented ACLs', () => {
+  beforeAll(async () => {
+    kafka = await startKafka({
+      properties: {
+        // The only listener for clients keeps its name, and changes its protocol.
+        'listener.security.protocol.map': 'PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT',
+        'inter.broker.listener.name': 'PLAINTEXT',
+        'sasl.enabled.mechanisms': 'PLAIN,SCRAM-SHA-256,SCRAM-SHA-512',
+        'sasl.mechanism.inter.broker.protocol': 'PLAIN',
+        'listener.name.plaintext.plain.sasl.jaas.config': `${PLAIN_LOGIN} user_admin="admin";`,
+        'listener.name.plaintext.scram-sha-256.sasl.jaas.config': SCRAM_LOGIN,
+        'listener.name.plaintext.scram-sha-512.sasl.jaas.config': SCRAM_LOGIN,
+        'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
+        // The controller's listener has no login.
+        'super.users': 'User:admin;User:ANONYMOUS',
+      },
+    });
+    await Promise.all(['scram-sha-256', 'scram-sha-512'].map(addScramUser));
+  });
+  afterAll(() => kafka?.dispose());
+
+  it('the service and every command that uses Kafka work', async () => {
+    await using t = await deployWith('scram-sha-512');
+    await allowPrefix(t.name);
+    await until(async () => (await t.cli(['migrate'])).code === 0, 'the ACLs to take effect');
+    const service = t.start(['run']);
+    await service.ready();
+    await published(t);
+    await t.insert(STAGING, many(40, categoryRow));
+    await t.db.run('CREATE TABLE t_later (id INT PRIMARY KEY)');
+    await t.insert('t_later', [{ id: 1 }]);
+    await until(async () => (await topicLength(t, 't_later')) > 0, 'the new table to get its topic');
+    await t.drained();
+    await consumed(t, 'category-rankings');
+
+    for (const command of [
+      'doctor',
+      'status',
+      'verify',
+      `trace ${STAGING} 1`,
+      `tail ${STAGING} --no-follow`,
+      'snapshot',
+    ]) {
+      const { code, stdout, stderr } = await t.cli(command.split(' '));
+      expect(code, `${command}: ${stdout}${stderr}`).toBe(0);
+      expect(stdout + stderr).not.toMatch(/hush|authoriz/i);
+    }
+    await service.stop();
+    expect(failuresOf(service)).toEqual([]);
+    await emptyTables(t, [STAGING, CLEAN]);
+    expect(await t.cli(['replay'])).toMatchObject({ code: 0 });
+    expect(await t.count(CLEAN)).toBe(40);
+  });
+
+  it('a wrong password and a missing ACL are each named', async () => {
+    await using t = await deployWith('scram-sha-256');
+    const refused = await t.cli(['migrate'], { LANDFALL_KAFKA_SASL_PASSWORD: 'hush-no' });
+    expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/refused the login/) });
+    expect(refused.stderr).not.toContain('hush');
+    expect(await t.cli(['migrate'])).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/Not authorized.*Allow Describe/),
+    });
+    await allowPrefix(t.name);
+    await until(async () => (await t.cli(['migrate'])).code === 0, 'the ACLs to take effect');
+  });
+});
