@@ -18,6 +18,10 @@ tests:
         values: 0x20
       - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="falling-behind"}
         values: 0x20
+      - series: landfall_fault{job="landfall", pipeline="jobs", verdict="not-landing"}
+        values: 0x20
+      - series: landfall_kafka_sick_brokers{job="landfall"}
+        values: 0x20
       - series: landfall_parked_rows{job="landfall", pipeline="jobs"}
         values: 0x20
       - series: landfall_rows_total{job="landfall", pipeline="jobs", path="reconciler", outcome="synced"}
@@ -255,3 +259,143 @@ tests:
       - expr: *firing
         eval_time: 20m
         exp_samples: [{ labels: '{alertname="LandfallStageFailing"}', value: 1 }]
+
+  - name: the reader and the processors are both down
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_reader_up{job="landfall"}
+        values: 0x20
+      - series: landfall_verdict{job="landfall", pipeline="jobs", verdict="stopped"}
+        values: 0x20
+      - series: landfall_fault{job="landfall", pipeline="jobs", verdict="stopped"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          [
+            { labels: '{alertname="LandfallReaderDown"}', value: 1 },
+            { labels: '{alertname="LandfallProcessorsStopped"}', value: 1 },
+          ]
+
+  - name: a crawl is parked
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_fault{job="landfall", pipeline="jobs", verdict="not-landing"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallRowsNotLanding"}', value: 1 }]
+
+  - name: the database was lost
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_fault{job="landfall", pipeline="jobs", verdict="history-missing"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallHistoryMissing"}', value: 1 }]
+
+  - name: a topic refuses writes
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_held_events{job="landfall", topic="t"}
+        values: 10+10x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallTopicBlocked"}', value: 1 }]
+
+  - name: one broker is down
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_kafka_sick_brokers{job="landfall"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallBrokerDown"}', value: 1 }]
+
+  - name: a broker restarts
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_kafka_sick_brokers{job="landfall"}
+        values: 0x17 1 1 1
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
+
+  - name: a quota holds back the processors, with a gap
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_fault{job="landfall", pipeline="jobs", verdict="throttled"}
+        values: 1x17 0 1 1
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallThrottled"}', value: 1 }]
+
+  - name: the reconciler keeps failing
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_part_failing_seconds{job="landfall", pipeline="jobs", part="reconciler", process="a:1"}
+        values: 0+60x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallPartFailing"}', value: 1 }]
+
+  - name: a paused pipeline has a backlog
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_fault{job="landfall", pipeline="jobs", verdict="paused"}
+        values: 1x20
+      - series: landfall_paused_seconds{job="landfall", pipeline="jobs"}
+        values: 3600+60x20
+      - series: landfall_oldest_pending_age_seconds{job="landfall", pipeline="jobs"}
+        values: 3600+60x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
+
+  - name: a pause is forgotten
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_paused_seconds{job="landfall", pipeline="jobs"}
+        values: 86400+60x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallPausedLong"}', value: 1 }]
+
+  - name: the runbook is linked on an instance that is up
+    interval: 1m
+    input_series:
+      - series: up{job="landfall", instance="a:9464"}
+        values: 0x20
+      - series: up{job="landfall", instance="b:9464"}
+        values: 1x20
+      - series: landfall_fault{job="landfall", instance="b:9464", pipeline="jobs", verdict="history-missing"}
+        values: 1x20
+    alert_rule_test:
+      - alertname: LandfallHistoryMissing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: landfall, pipeline: jobs, severity: critical }
+            exp_annotations:
+              summary: The topic of jobs holds history that the clean tables lack.
+              runbook_url: http://b:9464/docs/failures.md#history-missing

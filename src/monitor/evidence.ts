@@ -1,6 +1,7 @@
 // What a pipeline's verdict is drawn from, and the limits that the rules share.
 import type { ParkedShare } from '../problems/recent.js';
 import type {
+  BlockedTopic,
   Fault,
   Hop,
   PartError,
@@ -33,6 +34,8 @@ export interface Evidence {
   readerLocked?: boolean;
   /** The change of the reader's delay, in seconds a second. */
   readerSlope: number | null;
+  /** Set if the pipeline's topic refuses writes. */
+  blocked?: BlockedTopic;
   members: number;
   partitions: (PartitionStatus & { still: Stillness })[];
   /** Why the age of some partition's oldest event is not known. */

@@ -1,7 +1,9 @@
 import { messageOf } from '../common/errors.js';
 import type { Pipeline } from '../engine/pipeline.js';
 import { TopicAdmin, type PartitionRange } from '../kafka/admin.js';
+import { sickBrokers, type SickBroker } from '../kafka/brokers.js';
 import { KafkaClient } from '../kafka/client.js';
+import { topicTroubles } from '../kafka/health.js';
 import { groupOf, topicOf, type KafkaSettings } from '../kafka/settings.js';
 import { PASSING_SECONDS } from './evidence.js';
 import { Peeker, type Peeked } from './peeker.js';
@@ -24,7 +26,15 @@ export interface KafkaSample {
   groups: Map<string, GroupSample>;
   /** By pipeline, why its topic or group could not be read. */
   errors: Map<string, string>;
+  /** Absent if they could not be listed. */
+  sickBrokers?: SickBroker[];
+  /** The pipelines' topics that would refuse a write. */
+  troubles?: { topic: string; message: string }[];
 }
+
+const BROKER_DEADLINE_MS = 3000;
+/** Asking takes the layout of the whole cluster, so it is not done with every sample. */
+const HEALTH_EVERY_MS = 5000;
 
 /** Asks the brokers, so that it needs no processor to be alive. */
 export class KafkaSampler implements Sampler<KafkaSample> {
@@ -33,6 +43,8 @@ export class KafkaSampler implements Sampler<KafkaSample> {
   readonly #peeker: Peeker;
   #topics: string[] = [];
   #used = false;
+  #health: Pick<KafkaSample, 'sickBrokers' | 'troubles'> = {};
+  #healthAt = 0;
 
   constructor(
     private readonly settings: KafkaSettings,
@@ -61,16 +73,28 @@ export class KafkaSampler implements Sampler<KafkaSample> {
         );
       }
     };
-    await Promise.all(this.pipelines.filter(exists).map(add));
+    await Promise.all([...this.pipelines.filter(exists).map(add), this.#checkHealth()]);
     // One topic can be out of reach while Kafka is up. This fails if it is not.
     if (sample.groups.size === 0 && sample.errors.size > 0) await this.within(this.#admin.list());
     this.#used = true;
-    return sample;
+    return { ...sample, ...this.#health };
   }
 
   close(): void {
     this.#client.close();
     this.#peeker.close();
+  }
+
+  async #checkHealth(): Promise<void> {
+    if (Date.now() - this.#healthAt < HEALTH_EVERY_MS) return;
+    const topics = this.pipelines
+      .map((one) => topicOf(this.settings, one))
+      .filter((one) => this.#topics.includes(one));
+    const [sick, troubles] = await Promise.all([
+      this.within(sickBrokers(this.#client, BROKER_DEADLINE_MS)).catch(() => undefined),
+      this.within(topicTroubles(this.#client, topics)).catch(() => undefined),
+    ]);
+    [this.#health, this.#healthAt] = [{ sickBrokers: sick, troubles }, Date.now()];
   }
 
   async #group(pipeline: Pipeline): Promise<GroupSample> {

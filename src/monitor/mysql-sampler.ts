@@ -1,3 +1,4 @@
+import { listHeldTopics } from '../cdc/held-events.js';
 import { READER_LOCK } from '../cdc/reader.js';
 import { listSnapshots } from '../cdc/snapshot/requests.js';
 import { LandfallError } from '../common/errors.js';
@@ -17,6 +18,7 @@ import { readPartErrors } from './part-errors.js';
 import type { Sampler, Within } from './probe.js';
 import { FEW_PARKED, PARKED_WINDOWS } from './verdict.js';
 import type {
+  BlockedTopic,
   Incident,
   PartError,
   PauseStatus,
@@ -55,6 +57,7 @@ export interface MysqlSample {
   pipelines: Map<string, TablesSample>;
   stages: StageStatus[];
   errors: PartError[];
+  blockedTopics: BlockedTopic[];
   incidents: Incident[];
   problems: ProblemStatus[];
 }
@@ -83,6 +86,10 @@ export class MysqlSampler implements Sampler<MysqlSample> {
     const [tallies, sweeps] = [await within(this.#tallies()), await within(this.#sweeps())];
     const [incidents, problems] = [await within(this.#incidents()), await within(this.#problems())];
     const [errors, pauses] = [await within(readPartErrors(this.#db)), await within(this.#pauses())];
+    const blockedTopics = (await within(listHeldTopics(this.#db))).map(({ since, ...held }) => ({
+      ...held,
+      seconds: Math.max(0, Date.now() - since.getTime()) / 1000,
+    }));
     const stages = (await within(stageReports(this.#db))).map((report) => ({
       ...report,
       failing: !['starting', 'running', 'succeeded'].includes(report.lastStatus),
@@ -108,7 +115,15 @@ export class MysqlSampler implements Sampler<MysqlSample> {
       }
       return [name, tables] as const;
     });
-    return { reader, pipelines: new Map(await Promise.all(pipelines)), stages, errors, incidents, problems };
+    return {
+      reader,
+      pipelines: new Map(await Promise.all(pipelines)),
+      stages,
+      errors,
+      blockedTopics,
+      incidents,
+      problems,
+    };
   }
 
   close(): Promise<void> {

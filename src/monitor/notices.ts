@@ -1,6 +1,7 @@
 import { counted } from '../common/text.js';
 import { PATIENCE_SECONDS } from './evidence.js';
 import type { Notice, PartError, Status } from './status.js';
+import { describeBlocked } from './stream-rules.js';
 import { formatSeconds, helpFor } from './words.js';
 
 const DAY_SECONDS = 86_400;
@@ -58,8 +59,20 @@ export function noticesOf({
   stages,
   incidents,
   errors,
-}: Pick<Status, 'pipelines' | 'stages' | 'incidents' | 'errors'>): Notice[] {
+  sickBrokers,
+  blockedTopics,
+}: Pick<
+  Status,
+  'pipelines' | 'stages' | 'incidents' | 'errors' | 'sickBrokers' | 'blockedTopics'
+>): Notice[] {
   const notices: Notice[] = [];
+  for (const { message } of sickBrokers ?? [])
+    notices.push(notice('warning', 'Kafka', 'broker-down', message));
+  // That of a pipeline is its verdict.
+  for (const blocked of blockedTopics ?? []) {
+    if (pipelines.some(({ topic }) => topic === blocked.topic)) continue;
+    notices.push(notice('warning', 'Kafka', 'topic-refuses-writes', describeBlocked(blocked)));
+  }
   for (const { pipeline, cause, ageSeconds } of incidents) {
     if (ageSeconds > DAY_SECONDS || !INCIDENTS[cause]) continue;
     const message = `${INCIDENTS[cause]} ${formatSeconds(ageSeconds)} ago, so staging was published again.`;

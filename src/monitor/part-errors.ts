@@ -26,9 +26,12 @@ export function describeThrottle(ms: number): string {
   return `Kafka is throttling Landfall: a broker holds back its requests for ${formatSeconds(ms / 1000)} at a time.`;
 }
 
-/** The errors of one process's parts. */
+/** A program that embeds Landfall may start several services. */
+let services = 0;
+
+/** The errors of one service's parts. */
 export class PartErrors {
-  readonly instance = `${hostname().slice(0, 80)}:${process.pid}`;
+  readonly instance = `${hostname().slice(0, 80)}:${process.pid}${services++ === 0 ? '' : `/${services}`}`;
   readonly #recorded = new Map<string, Recorded>();
   readonly #unwritten = new Set<Recorded>();
   readonly #news = new Bell();

@@ -6,7 +6,7 @@ import { errorOf, type Evidence } from './evidence.js';
 import { RecentDelays } from './freshness.js';
 import type { GroupSample } from './kafka-sampler.js';
 import type { TablesSample, Tally } from './mysql-sampler.js';
-import type { FreshnessStatus, PartError, PipelineStatus } from './status.js';
+import type { BlockedTopic, FreshnessStatus, PartError, PipelineStatus } from './status.js';
 import { mayBeStalled } from './stream-rules.js';
 import { OffsetWatch, Trend } from './trends.js';
 import { judge } from './verdict.js';
@@ -17,7 +17,7 @@ export const TREND_MS = 10_000;
 export type Shared = Pick<
   Evidence,
   'mysql' | 'kafka' | 'readOnly' | 'reader' | 'readerLocked' | 'readerSlope'
-> & { at: number; errors: PartError[] };
+> & { at: number; errors: PartError[]; blockedTopics: BlockedTopic[] | null };
 
 /** What is known of one pipeline at that moment. */
 export interface Samples {
@@ -78,6 +78,7 @@ export class PipelineWatch {
         : group
           ? undefined
           : { hop: 'kafka', reason: noTopic },
+      blocked: shared.blockedTopics?.find((one) => one.topic === topic),
       members: group?.members ?? 0,
       partitions,
       unmeasured: group?.unmeasured,

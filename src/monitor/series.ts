@@ -131,6 +131,16 @@ export const METRICS: [name: string, help: string, read: Read][] = [
     'Whether Kafka answers without an error.',
     single(({ kafka }) => kafka.error === null),
   ],
+  [
+    'landfall_kafka_sick_brokers',
+    'Brokers that do not answer, while others do.',
+    single(({ sickBrokers }) => sickBrokers?.length),
+  ],
+  [
+    'landfall_held_events',
+    'Events that wait in MySQL, because their topic refuses writes.',
+    ({ blockedTopics }) => (blockedTopics ?? []).map(({ topic, events }) => [{ topic }, events]),
+  ],
   ['landfall_reader_up', 'Whether a reader is at work.', single(({ reader }) => reader?.up)],
   [
     'landfall_reader_heartbeat_age_seconds',

@@ -1,5 +1,6 @@
 // What `landfall status --json` and /api/status give. Null means that it could not be measured.
 import type { Counts } from '../engine/batch.js';
+import type { SickBroker } from '../kafka/brokers.js';
 import type { StageReport } from '../apify/report.js';
 
 export const VERDICTS = [
@@ -12,6 +13,7 @@ export const VERDICTS = [
   'kafka-down',
   'mysql-down',
   'unknown',
+  'topic-blocked',
   'throttled',
   'not-landing',
   'history-missing',
@@ -177,6 +179,15 @@ export interface PartError {
   current: boolean;
 }
 
+/** A topic that refuses writes, whose events wait in MySQL. */
+export interface BlockedTopic {
+  topic: string;
+  events: number;
+  /** For how long the oldest has waited. */
+  seconds: number;
+  reason: string;
+}
+
 export interface Status {
   at: string;
   /** Every pipeline's verdict is `ok`. */
@@ -187,6 +198,9 @@ export interface Status {
   command: string;
   mysql: ServerStatus;
   kafka: ServerStatus;
+  /** Kafka is up while any broker answers. These do not. */
+  sickBrokers: SickBroker[] | null;
+  blockedTopics: BlockedTopic[] | null;
   reader: ReaderStatus | null;
   pipelines: PipelineStatus[];
   stages: StageStatus[];

@@ -10,7 +10,7 @@ import {
   type Evidence,
   type Finding,
 } from './evidence.js';
-import type { PartitionStatus } from './status.js';
+import type { BlockedTopic, PartitionStatus } from './status.js';
 import { formatSeconds } from './words.js';
 
 const READ_ONLY = 'MySQL is read-only. Point LANDFALL_MYSQL_URL at the primary, or make the server writable.';
@@ -63,6 +63,14 @@ export function readerBehind({ reader, readerSlope, throttle }: Evidence): Findi
     return fault('falling-behind', 'reader', 'falling-behind', `${behind}, and not gaining.`);
   const catchUpSeconds = delay / -readerSlope;
   return { reason: `${behind}; caught up in about ${formatSeconds(catchUpSeconds)}.`, catchUpSeconds };
+}
+
+export function describeBlocked({ topic, events, seconds, reason }: BlockedTopic): string {
+  return `The topic ${topic} refuses writes: ${counted(events, 'event')} waiting in MySQL, the oldest for ${formatSeconds(seconds)}. ${reason}`;
+}
+
+export function topicBlocked({ blocked }: Evidence): Finding {
+  return blocked && fault('topic-blocked', 'kafka', 'topic-refuses-writes', describeBlocked(blocked));
 }
 
 export function throttled({

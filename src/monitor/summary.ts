@@ -7,11 +7,14 @@ type Judged = Pick<Status, 'mysql' | 'kafka' | 'pipelines' | 'notices'>;
 
 const FRESH = 'All tables are fresh.';
 /** The warnings that cast no doubt on the rows that have reached staging. */
-const LEAVE_TABLES_FRESH = ['stage-failing', 'part-failing'].map(helpFor);
+const LEAVE_TABLES_FRESH = ['stage-failing', 'part-failing', 'broker-down', 'topic-refuses-writes'].map(
+  helpFor,
+);
 
 /** What follows the names of one pipeline, and of several. */
 const PREDICATES: Partial<Record<Verdict, [string, string]>> = {
   unknown: ['is not measurable', 'are not measurable'],
+  'topic-blocked': ['cannot write to its topic', 'cannot write to their topics'],
   throttled: ['is throttled by Kafka', 'are throttled by Kafka'],
   'not-landing': ['is not landing its rows', 'are not landing their rows'],
   'history-missing': ['lacks history that Kafka holds', 'lack history that Kafka holds'],

@@ -17,6 +17,7 @@ import {
   readerBehind,
   readerDown,
   throttled,
+  topicBlocked,
 } from './stream-rules.js';
 import { formatSeconds } from './words.js';
 
@@ -85,6 +86,7 @@ function waiting({ pending }: Evidence): Finding {
 /** The gravest first. */
 const RULES = [
   readerDown,
+  topicBlocked,
   processorsStopped,
   throttled,
   pausing,

@@ -51,13 +51,13 @@ export class Watcher {
   readonly #addresses: { mysql: string; kafka: string };
   readonly #readerDelay = new Trend(TREND_MS);
   readonly #histories: HistoryWatch[];
-  readonly #historyDb: Database;
+  /** Made at the first look: an open pool keeps the process alive. */
+  #historyDb?: Database;
   readonly #closed = new AbortController();
-  readonly #command: string;
 
   /** `ownErrors` are those of the parts that run in this process. */
   constructor(
-    settings: Settings,
+    private readonly settings: Settings,
     private readonly ownErrors?: PartErrors,
   ) {
     const { mysql, pipelines } = settings;
@@ -65,8 +65,6 @@ export class Watcher {
     const counters = new Map(pipelines.map((pipeline) => [pipeline, new BacklogCounter(pipeline)]));
     this.watches = pipelines.map((pipeline) => new PipelineWatch(pipeline, kafka));
     this.#histories = pipelines.map((pipeline) => new HistoryWatch(kafka, pipeline));
-    this.#historyDb = new Database(mysql);
-    this.#command = settings.command;
     setMaxListeners(0, this.#closed.signal);
     this.#addresses = { mysql: addressOf(mysql), kafka: kafka.brokers.join() };
     this.#mysql = new Probe({
@@ -94,10 +92,13 @@ export class Watcher {
     const kafka = { address: this.#addresses.kafka, ...kafkaState };
     const stored = tables?.errors ?? [];
     const errors = this.ownErrors?.mergedWith(stored) ?? stored;
-    const shared = { at, mysql, kafka, errors, ...this.#reading(at, tables?.reader, errors) };
+    const [blockedTopics, sickBrokers] = [tables?.blockedTopics ?? null, groups?.sickBrokers ?? null];
+    const shared = { at, mysql, kafka, errors, blockedTopics, ...this.#reading(at, tables?.reader, errors) };
     const histories = await Promise.all(
       this.#histories.map(async (history): Promise<HistoryFinding> =>
-        tables && groups ? history.look(this.#historyDb, this.#closed.signal) : {},
+        tables && groups && !this.#closed.signal.aborted
+          ? history.look((this.#historyDb ??= new Database(this.settings.mysql)), this.#closed.signal)
+          : {},
       ),
     );
     const pipelines = this.watches.map((watch, index) => {
@@ -111,7 +112,11 @@ export class Watcher {
     });
 
     const { stages = [], incidents = [], problems = [] } = tables ?? {};
-    const notices = noticesOf({ pipelines, stages, incidents, errors });
+    const notices = noticesOf({ pipelines, stages, incidents, errors, sickBrokers, blockedTopics });
+    for (const { topic, message } of groups?.troubles ?? []) {
+      if (!blockedTopics?.some((one) => one.topic === topic))
+        notices.push(notice('warning', 'Kafka', 'topic-refuses-writes', message));
+    }
     for (const [index, { name, verdict }] of pipelines.entries()) {
       const { unchecked } = histories[index]!;
       const message = `Whether the tables have the topic's history could not be checked. ${unchecked}`;
@@ -121,9 +126,11 @@ export class Watcher {
       at: new Date(at).toISOString(),
       healthy: pipelines.every(({ verdict }) => verdict === 'ok'),
       ...summaryOf({ mysql, kafka, pipelines, notices }),
-      command: this.#command,
+      command: this.settings.command,
       mysql,
       kafka,
+      sickBrokers,
+      blockedTopics,
       reader: shared.reader,
       pipelines,
       stages,
@@ -173,6 +180,6 @@ export class Watcher {
 
   async close(): Promise<void> {
     this.#closed.abort();
-    await Promise.all([this.#mysql.close(), this.#kafka.close(), this.#historyDb.close()]);
+    await Promise.all([this.#mysql.close(), this.#kafka.close(), this.#historyDb?.close()]);
   }
 }

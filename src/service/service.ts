@@ -60,6 +60,8 @@ export async function runService(
   const monitor = only.includes('monitor')
     ? createMonitor(deployment, { isReady: () => starting.size === 0, errors, onListening })
     : undefined;
+  if (!monitor && (settings.alerts.webhook ?? settings.alerts.heartbeat))
+    log.warn('alerts and heartbeats are sent by the monitor, which this instance does not run');
   const applied: ProcessorOptions['onApplied'] = (pipeline, batch) => {
     monitor?.applied(pipeline, batch);
     onApplied?.(pipeline, batch);

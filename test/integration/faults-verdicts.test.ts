@@ -2,6 +2,7 @@
 import { inject, test } from 'vitest';
 import { createDeployment } from '../support/deployment.js';
 import { deploy } from '../support/fixture.js';
+import { openDeafPort } from '../support/links.js';
 import { oneShot, startMonitor } from '../support/monitor.js';
 import { many, searchRow } from '../support/rows.js';
 import { kafkaTool, startKafka } from '../support/servers.js';
@@ -54,7 +55,7 @@ test.concurrent(
     );
     await d.run(['reader']);
     await d.insert(TABLE, many(20_000, searchRow));
-    await kafkaTool('kafka.admin.ConfigCommand', [
+    await kafkaTool('org.apache.kafka.tools.ConfigCommand', [
       ...['--bootstrap-server', kafka.brokers, '--alter', '--entity-type', 'clients', '--entity-default'],
       ...['--add-config', 'consumer_byte_rate=20000'],
     ]);
@@ -71,3 +72,19 @@ test.concurrent(
     }
   },
 );
+
+test.concurrent('a broker that does not answer is named, and Kafka is up', async ({ expect }) => {
+  await using d = await deploy({ env });
+  await d.run();
+  using deaf = await openDeafPort();
+  const { code, status } = await oneShot(d, {
+    LANDFALL_KAFKA_BROKERS: `${deaf.address},${d.env.LANDFALL_KAFKA_BROKERS}`,
+  });
+  expect({ code, ...status }).toMatchObject({
+    code: 0,
+    level: 'warning',
+    kafka: { up: true },
+    sickBrokers: [{ address: deaf.address }],
+    notices: [{ message: expect.stringContaining(deaf.address) }],
+  });
+});

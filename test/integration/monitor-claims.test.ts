@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { HeldEvents } from '../../src/cdc/held-events.js';
 import { packageFile } from '../../src/common/package-file.js';
 import { MAX_COUNTED } from '../../src/monitor/backlog.js';
 import { Watcher } from '../../src/monitor/watcher.js';
@@ -239,4 +240,16 @@ test('a crawler that has long been silent is in the headline', async () => {
     level: 'warning',
     summary: 'Nothing is waiting, but no new row has come to search-rankings for 3 days.',
   });
+});
+
+test("a topic whose events are held is its pipeline's fault, or else a notice", async () => {
+  await using d = await deploy({ env });
+  const held = new HeldEvents(d.db);
+  const event = { key: null, value: Buffer.from('an event') };
+  for (const topic of [(await look(d)).topic, 'of.no.pipeline'])
+    await held.add(topic, [event, event], 'Too few replicas.');
+  const { faults, status } = await look(d);
+  const reason = expect.stringMatching(/refuses writes: 2 events waiting in MySQL.*Too few replicas/);
+  expect(faults).toContainEqual(expect.objectContaining({ verdict: 'topic-blocked', reason }));
+  expect(status.notices).toMatchObject([{ message: expect.stringContaining('of.no.pipeline') }]);
 });

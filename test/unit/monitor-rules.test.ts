@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packageFile } from '../../src/common/package-file.js';
 import { METRIC_NAMES } from '../../src/monitor/metrics.js';
+import { VERDICTS } from '../../src/monitor/status.js';
 import { hasPromtool, NO_PROMTOOL, promtool } from '../support/monitor.js';
 
 const read = (path: string) => readFileSync(packageFile(path), 'utf8');
@@ -40,9 +41,17 @@ test('alerts and panels use only metrics that exist, and the manual lists them a
   expect([...METRIC_NAMES, ...alerts].filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
 });
 
+test('each verdict is in the manual, and has an alert', () => {
+  const manual = read('docs/monitoring.md');
+  expect(VERDICTS.filter((verdict) => !manual.includes(`\`${verdict}\``))).toEqual([]);
+  // These are alerted on by a metric of their own.
+  const others = ['ok', 'reader-down', 'kafka-down', 'mysql-down', 'topic-blocked', 'paused'];
+  expect(VERDICTS.filter((verdict) => !rules.includes(`verdict="${verdict}"`)).sort()).toEqual(others.sort());
+});
+
 test('each alert links to an entry of the failures page', () => {
   const headings = found(read('docs/failures.md'), /^#+ (.+)$/gm);
-  const linked = found(rules, /runbook_url: docs\/failures\.md#(\S+)/g);
+  const linked = found(rules, /runbook_url: http:.*\/docs\/failures\.md#(\S+)/g);
   expect(linked).toHaveLength(alerts.length);
   expect(headings.map((heading) => heading.toLowerCase().replaceAll(' ', '-'))).toEqual(
     expect.arrayContaining(linked),

@@ -1,0 +1,57 @@
+import { randomUUID } from 'node:crypto';
+import type { Command } from 'commander';
+import { callHeartbeat, postAlert } from '../alerts/delivery.js';
+import { messageFor } from '../alerts/message.js';
+import { messageOf, UsageError } from '../common/errors.js';
+import { parseAlertSettings, type Endpoint } from '../settings/alerts.js';
+import { readEnvironment } from '../settings/environment.js';
+import { interruptible } from './context.js';
+import { printJson, printLines } from './output.js';
+
+/** It resolves the alert too, so that a receiver that keeps incidents is left with none open. */
+async function sendPair(webhook: Endpoint, signal: AbortSignal): Promise<void> {
+  const reason = 'This is a test from `landfall test-alert`. Nothing is wrong.';
+  for (const state of ['firing', 'resolved'] as const) {
+    const stamp = { id: randomUUID(), at: Date.now() };
+    const message = messageFor(state, { kind: 'pipeline', name: 'test', verdict: 'test', reason }, stamp);
+    await postAlert(webhook, { ...message, test: true }, signal);
+  }
+}
+
+const outcomeOf = (
+  calling: Promise<void> | undefined,
+): Promise<{ ok: boolean; error: string | null } | null> =>
+  calling?.then(
+    () => ({ ok: true, error: null }),
+    (error: unknown) => ({ ok: false, error: messageOf(error) }),
+  ) ?? Promise.resolve(null);
+
+export function addTestAlertCommand(program: Command): void {
+  program
+    .command('test-alert')
+    .description('send a test alert to the webhook, and call the heartbeat URL once; needs no MySQL or Kafka')
+    .option('--json', 'print JSON')
+    .action(({ json }: { json?: boolean }) =>
+      interruptible(async (signal) => {
+        const settings = parseAlertSettings(readEnvironment());
+        if (!settings.webhook && !settings.heartbeat)
+          throw new UsageError(
+            'Set LANDFALL_ALERT_WEBHOOK or LANDFALL_HEARTBEAT_URL, in the environment or in .env.',
+          );
+        const webhook = await outcomeOf(settings.webhook && sendPair(settings.webhook, signal));
+        const heartbeat = await outcomeOf(settings.heartbeat && callHeartbeat(settings.heartbeat, signal));
+        signal.throwIfAborted();
+        const ok = webhook?.ok !== false && heartbeat?.ok !== false;
+        if (!ok) process.exitCode = 1;
+        if (json) return printJson({ ok, webhook, heartbeat });
+        printLines([
+          webhook
+            ? (webhook.error ?? 'The webhook accepted a test alert, and its resolution.')
+            : 'LANDFALL_ALERT_WEBHOOK is not set.',
+          heartbeat
+            ? (heartbeat.error ?? 'The heartbeat URL accepted a call.')
+            : 'LANDFALL_HEARTBEAT_URL is not set.',
+        ]);
+      }),
+    );
+}
