@@ -26,6 +26,7 @@ const COMMANDS: Record<string, () => Promise<(program: Command) => void>> = {
   replay: async () => (await import('./replay.js')).addReplayCommand,
   verify: async () => (await import('./verify.js')).addVerifyCommand,
   status: async () => (await import('./status.js')).addStatusCommand,
+  lag: async () => (await import('./lag.js')).addLagCommand,
   trace: async () => (await import('./trace.js')).addTraceCommand,
   tail: async () => (await import('./tail.js')).addTailCommand,
   problems: async () => (await import('./problems.js')).addProblemsCommand,

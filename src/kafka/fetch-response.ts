@@ -10,6 +10,8 @@ export interface FetchedPartition {
   partition: number;
   errorCode: number;
   highWatermark: number;
+  /** Given only to a fetch that reads committed records. */
+  aborted: { producerId: bigint; firstOffset: number }[];
   batches: Buffer;
 }
 
@@ -30,8 +32,12 @@ export function decodeFetchResponse(bytes: Buffer): FetchResponse {
       highWatermark: Number(take(8).readBigInt64BE()),
     };
     take(16); // the last stable offset and the first offset
-    take(16 * length() + 4); // aborted transactions and the preferred replica
-    return { ...head, batches: take(length()) };
+    const aborted = Array.from({ length: length() }, () => ({
+      producerId: take(8).readBigInt64BE(),
+      firstOffset: Number(take(8).readBigInt64BE()),
+    }));
+    take(4); // the preferred replica
+    return { ...head, aborted, batches: take(length()) };
   };
   const clientSideThrottleTime = take(4).readInt32BE();
   take(6); // the error and the id of a fetch session, which Landfall does not use

@@ -8,6 +8,9 @@ interface Api<Request, Response> {
 
 type ByTopic<Partition> = { topic: string; partitions: ({ partition: number } & Partition)[] }[];
 
+/** 0 reads everything, and 1 stops at the first open transaction. */
+export type IsolationLevel = 0 | 1;
+
 interface GroupMember {
   groupId: string;
   memberId: string;
@@ -41,11 +44,17 @@ export interface Apis {
   >;
   DescribeConfigs: Api<
     { resources: { type: number; name: string; configNames: string[] }[]; includeSynonyms: false },
-    { resources: { configEntries: { configName: string; configValue: string }[] }[] }
+    {
+      resources: {
+        resourceName: string;
+        errorCode: number;
+        configEntries: { configName: string; configValue: string }[];
+      }[];
+    }
   >;
   ListOffsets: Api<
-    { isolationLevel: 0; topics: ByTopic<{ timestamp: number }> },
-    { responses: ByTopic<{ offset: string }> }
+    { isolationLevel: IsolationLevel; topics: ByTopic<{ timestamp: number }> },
+    { responses: ByTopic<{ offset: string; errorCode: number }> }
   >;
   Produce: Api<
     { acks: -1; topicData: [] },
@@ -56,7 +65,7 @@ export interface Apis {
       maxWaitTime: number;
       minBytes: number;
       maxBytes: number;
-      isolationLevel: 0;
+      isolationLevel: IsolationLevel;
       rackId: '';
       topics: ByTopic<{ fetchOffset: string; maxBytes: number }>;
     },
@@ -101,6 +110,8 @@ export interface Apis {
       }[];
     }
   >;
+  /** Landfall encodes and decodes it. */
+  ConsumerGroupDescribe: Api<object, unknown>;
 }
 
 export type ApiName = keyof Apis;

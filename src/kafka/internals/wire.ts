@@ -57,6 +57,9 @@ const { requests, lookup } = inside<{
   lookup: (versions: Versions) => (key: number, definition: Definition) => (request: object) => Exchange;
 }>('protocol/requests');
 
+/** Requests that are newer than kafkajs. Their callers give the body, the version and the decoder. */
+const LATER_KEYS: Record<string, number> = { ConsumerGroupDescribe: 69 };
+
 const ignore = (): void => undefined;
 const logger = { namespace: () => logger, debug: ignore, info: ignore, warn: ignore, error: ignore };
 
@@ -108,7 +111,10 @@ export class Wire {
     onThrottle?: (ms: number) => void,
   ): Promise<Response> {
     const { body, version, decode, keepErrors } = options;
-    const { request, response } = lookup(this.#versions)(apiKeys[api]!, requests[api]!)(fields);
+    const { request, response } =
+      api in LATER_KEYS
+        ? ({ request: { apiKey: LATER_KEYS[api] } } as unknown as Exchange)
+        : lookup(this.#versions)(apiKeys[api]!, requests[api]!)(fields);
     return this.#connection.send({
       request: {
         ...request,
