@@ -67,11 +67,13 @@ test("it agrees with Kafka's tool on both group protocols, and on compacted and 
     k.javaConsumer('modern', orders, ['--group-protocol', 'consumer']),
     k.kcatConsumer('librdkafka', payments),
     k.kcatConsumer('compacted', prices),
+    k.javaConsumer('payer', payments),
   ] as const;
   await using classic = await starting[0];
   await using modern = await starting[1];
   await using librdkafka = await starting[2];
   await using compacted = await starting[3];
+  await using payer = await starting[4];
 
   const watcher = k.watch(2);
   const level = ({ verdict, lag, partial }: GroupStatus) => verdict === 'ok' && lag === 0 && !partial;
@@ -86,8 +88,9 @@ test("it agrees with Kafka's tool on both group protocols, and on compacted and 
     state: 'Stable',
   });
   expect(await watcher.sees('compacted', level)).toMatchObject({ offsetLag: 0 });
-  // librdkafka commits the offset of the transaction's marker, which Kafka's tool counts.
-  expect(await watcher.sees('librdkafka', level)).toMatchObject({ lagSeconds: 0, offsetLag: 1 });
+  expect(await watcher.sees('librdkafka', level)).toMatchObject({ lagSeconds: 0 });
+  // This consumer commits the offset of the transaction's marker, which Kafka's tool counts as lag.
+  expect(await watcher.sees('payer', level)).toMatchObject({ lagSeconds: 0, offsetLag: 1 });
 
   const cleaned = k.watch();
   const gone = (await until(async () => {
@@ -97,7 +100,7 @@ test("it agrees with Kafka's tool on both group protocols, and on compacted and 
   expect(gone).toMatchObject({ verdict: 'stopped', lag: 11, offsetLag: 996 });
   expect(gone.lagSeconds).toBe((Date.parse(cleaned.status().at) - (start + 990_000)) / 1000);
 
-  await Promise.all([classic.stop(), modern.pause(), librdkafka.pause(), compacted.pause()]);
+  await Promise.all([classic.stop(), modern.pause(), librdkafka.pause(), compacted.pause(), payer.pause()]);
   await k.write(orders, fresh(7), 1);
   const stalled = await watcher.sees('modern', ({ verdict }) => verdict === 'stalled');
   expect(stalled.reason).toMatch(new RegExp(`committed nothing on ${orders}-1 for .*: 7 events waiting`));
@@ -112,9 +115,9 @@ test("it agrees with Kafka's tool on both group protocols, and on compacted and 
     k.start(['--json', '--patience', '2s']).exited,
   ]);
   const { groups } = JSON.parse(ours.stdout) as LagStatus;
-  expect(theirs).toHaveLength(7);
+  expect(theirs).toHaveLength(8);
   expect(asRows(groups).sort()).toEqual(theirs.sort());
-  expect(groups.map(({ verdict }) => verdict)).toEqual(['stalled', 'stopped', 'stopped', 'ok', 'ok']);
+  expect(groups.map(({ verdict }) => verdict)).toEqual(['stalled', 'stopped', 'stopped', 'ok', 'ok', 'ok']);
 
   await modern.resume();
   await watcher.sees('modern', level);
