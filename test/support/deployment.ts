@@ -29,6 +29,8 @@ export interface DeploymentOptions {
   /** By default the three pipelines of the spec, with two partitions each. */
   env?: Record<string, string | undefined>;
   config?: Config;
+  /** Of the database and the prefix. By default a random one. */
+  name?: string;
   /** Run in the new database before `migrate`. */
   sql?: string;
   migrate?: boolean;
@@ -57,7 +59,7 @@ export function spawnLandfall(args: string[], env: Record<string, string | undef
 export type TestDeployment = Awaited<ReturnType<typeof createDeployment>>;
 
 export async function createDeployment({ mysqlUrl, kafkaBrokers }: Servers, options: DeploymentOptions = {}) {
-  const name = `lf_${randomBytes(5).toString('hex')}`;
+  const name = options.name ?? `lf_${randomBytes(5).toString('hex')}`;
   const env = {
     LANDFALL_MYSQL_URL: `${mysqlUrl}/${name}`,
     LANDFALL_KAFKA_BROKERS: kafkaBrokers,

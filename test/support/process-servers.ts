@@ -55,11 +55,16 @@ export const processRunner: Runner = {
     const mysql = await install(await findMysql(version));
     // Copying an initialised directory takes a fraction of the time that initialising one does.
     const login = createHash('sha256').update(ADMIN_PASSWORD).digest('hex').slice(0, 8);
-    const template = await cached(`test-data-mysql-${mysql.version}-${login}`, async (dir) => {
-      await initialiseMysql(mysql, { dir, password: ADMIN_PASSWORD });
-      // Without this file each copy makes a server_uuid of its own.
-      await rm(join(dir, 'data/auto.cnf'));
-    });
+    // This one can only be chosen when the directory is made.
+    const lasting = options.filter((option) => option.startsWith('--lower-case-table-names'));
+    const template = await cached(
+      `test-data-mysql-${mysql.version}-${login}${lasting.join('')}`,
+      async (dir) => {
+        await initialiseMysql(mysql, { dir, password: ADMIN_PASSWORD, options: lasting });
+        // Without this file each copy makes a server_uuid of its own.
+        await rm(join(dir, 'data/auto.cnf'));
+      },
+    );
     return launch(async (dir) => {
       await cp(join(template, 'data'), join(dir, 'data'), { recursive: true });
       const files = Object.entries(tls ?? {});
