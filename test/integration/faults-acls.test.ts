@@ -26,7 +26,6 @@ const SECRET = 'hush-scram';
 const PLAIN_LOGIN =
   'org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="admin"';
 const SCRAM_LOGIN = 'org.apache.kafka.common.security.scram.ScramLoginModule required;';
-const CONFIG_TOOL = `${KAFKA_VERSION?.startsWith('3.') ? 'kafka.admin' : 'org.apache.kafka.tools'}.ConfigCommand`;
 
 let kafka: TestKafka;
 
@@ -38,7 +37,13 @@ async function addScramUser(mechanism: string) {
   );
   const user = ['--entity-type', 'users', '--entity-name', 'landfall'];
   const change = ['--alter', '--add-config', `${mechanism.toUpperCase()}=[password=${SECRET}]`, ...user];
-  await kafkaTool(CONFIG_TOOL, ['--bootstrap-server', kafka.brokers, '--command-config', file, ...change]);
+  await kafkaTool('org.apache.kafka.tools.ConfigCommand', [
+    '--bootstrap-server',
+    kafka.brokers,
+    '--command-config',
+    file,
+    ...change,
+  ]);
   rmSync(file);
 }
 
@@ -111,6 +116,7 @@ describe.skipIf(/^3\.[0-4]\./.test(KAFKA_VERSION ?? ''))('with SCRAM and the doc
     for (const command of [
       'doctor',
       'status',
+      'lag',
       'verify',
       `trace ${STAGING} 1`,
       `tail ${STAGING} --no-follow`,

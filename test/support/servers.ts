@@ -6,7 +6,13 @@ import { findKafka, findMysql, requireSources } from '../../src/stack/install.js
 import type { Properties } from '../../src/stack/kafka.js';
 import { freePort } from '../../src/stack/ports.js';
 import { processRunner } from './process-servers.js';
-import { ADMIN_PASSWORD, type Controls, type MysqlTls, type Runner } from './server-controls.js';
+import {
+  ADMIN_PASSWORD,
+  KAFKA_VERSION,
+  type Controls,
+  type MysqlTls,
+  type Runner,
+} from './server-controls.js';
 
 export interface MysqlOptions {
   /** Such as `8.0.33`. By default, the local stack's. */
@@ -90,10 +96,20 @@ export async function startKafka({ properties = {} }: KafkaOptions = {}): Promis
   return { ...controls, brokers: `127.0.0.1:${port}`, port, [Symbol.asyncDispose]: () => controls.dispose() };
 }
 
+/** The tools that Kafka 3 has under another name, with the versions that do. */
+const EARLIER_NAMES: Record<string, [RegExp, string]> = {
+  'org.apache.kafka.tools.ConfigCommand': [/^3\./, 'kafka.admin.ConfigCommand'],
+  'org.apache.kafka.tools.consumer.group.ConsumerGroupCommand': [
+    /^3\.[0-7]\./,
+    'kafka.admin.ConsumerGroupCommand',
+  ],
+};
+
 /**
  * Runs one of Kafka's own tools, such as `org.apache.kafka.tools.consumer.group.ConsumerGroupCommand`.
  * Gives its standard output, and rejects if it exits with an error.
  */
 export async function kafkaTool(mainClass: string, args: string[]): Promise<string> {
-  return (await runner()).kafkaTool(mainClass, args);
+  const [versions, earlier] = EARLIER_NAMES[mainClass] ?? [];
+  return (await runner()).kafkaTool(versions?.test(KAFKA_VERSION ?? '') ? earlier! : mainClass, args);
 }
