@@ -1,8 +1,10 @@
-import { sleep, type Part } from '../common/lifecycle.js';
+import { runAlerter } from '../alerts/alerter.js';
+import { sleep, together, type Part } from '../common/lifecycle.js';
 import type { Applied } from '../engine/batch.js';
 import type { Pipeline } from '../engine/pipeline.js';
 import type { Deployment } from '../settings/deployment.js';
 import { dashboardRoutes } from './dashboard.js';
+import { findingsOf } from './findings.js';
 import { delaysOf } from './freshness.js';
 import { History } from './history.js';
 import { checkExposure, listen, type Reply, type Route } from './http.js';
@@ -84,14 +86,21 @@ export function createMonitor(
       const { server, url } = await listen(settings.http, routes, log);
       log.info({ url }, 'serving the dashboard');
       onListening?.(url);
-      try {
-        while (!signal.aborted) {
+      const sampling: Part = async (alive) => {
+        while (!alive.aborted) {
           // A stop does not wait for a server that is frozen.
           current(UNASKED_MS[active ? 'active' : 'quiet']).catch((err: unknown) =>
             log.error({ err }, 'sampling failed'),
           );
-          await sleep(BUSY_MS, signal);
+          await sleep(BUSY_MS, alive);
         }
+      };
+      const { alerts, mysql, kafka } = settings;
+      const look = async () => findingsOf(await current());
+      const alerting: Part = (alive) =>
+        runAlerter({ settings: alerts, log: log.child({ part: 'alerts' }), mysql, kafka, look }, alive);
+      try {
+        await together([sampling, alerting], signal);
       } finally {
         server.close().closeAllConnections();
         await watcher.close();
