@@ -1,0 +1,104 @@
+// A pause stops the stream and the sweeps of one pipeline, in all instances.
+//
+// Each of their batches reads the pipeline's row of landfall_pauses under a shared lock, before it writes anything.
+// A pause updates that row, so it commits only after the batches that are under way, and every later one sees it.
+import { LandfallError, UsageError } from '../common/errors.js';
+import { sleep } from '../common/lifecycle.js';
+import { hasErrno } from '../mysql/errors.js';
+import type { Session } from '../mysql/session.js';
+import { literal } from '../mysql/sql.js';
+
+const LOCK_WAIT_TIMEOUT = 1205;
+const MAX_REASON = 200;
+const POLL_MS = 1000;
+
+/** Thrown by a batch of a paused pipeline, which has then written nothing. */
+export class Paused extends LandfallError {
+  constructor(pipeline: string) {
+    super(describePause(pipeline));
+  }
+}
+
+export function describePause(pipeline: string): string {
+  return `${pipeline} is paused, so its rows stay pending. \`landfall resume ${pipeline}\` lets it go on.`;
+}
+
+/** An expression for a batch to select: 1 if it is paused, and NULL if the pipeline has no row yet. */
+export function pauseFlag(pipeline: string): string {
+  return `(SELECT paused_at IS NOT NULL FROM landfall_pauses WHERE pipeline = ${literal(pipeline)} FOR SHARE)`;
+}
+
+/** Only a row that exists can be locked. */
+async function addRow(session: Session, pipeline: string): Promise<void> {
+  await session.run('INSERT IGNORE INTO landfall_pauses (pipeline) VALUES (?)', [pipeline]);
+}
+
+/** Given what `pauseFlag` gave in this transaction, throws if the batch may not go on. */
+export async function heedPause(tx: Session, pipeline: string, flag: number | null): Promise<void> {
+  if (flag === null) {
+    await addRow(tx, pipeline);
+    flag = (await tx.rows<{ flag: number }>(`SELECT ${pauseFlag(pipeline)} AS flag`))[0]!.flag;
+  }
+  if (flag) throw new Paused(pipeline);
+}
+
+export async function isPaused(session: Session, pipeline: string): Promise<boolean> {
+  const sql = 'SELECT 1 FROM landfall_pauses WHERE pipeline = ? AND paused_at IS NOT NULL';
+  return (await session.rows(sql, [pipeline])).length > 0;
+}
+
+/** Does the work, and again after each pause that it runs into. It is left undone if the signal fires in a pause. */
+export async function outsidePauses(
+  session: Session,
+  pipeline: string,
+  work: () => Promise<void>,
+  signal: AbortSignal,
+): Promise<void> {
+  while (!signal.aborted) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof Paused)) throw error;
+    }
+    do await sleep(POLL_MS, signal);
+    while (!signal.aborted && (await isPaused(session, pipeline)));
+  }
+}
+
+export interface PauseOptions {
+  /** Shown with the verdict. */
+  reason?: string;
+  signal?: AbortSignal;
+  /** Called every ten seconds while a batch is slow to end. */
+  onWaiting?: () => void;
+}
+
+/** Resolves once no batch of the stream or of a sweep can commit. False if it was paused already. */
+export async function pause(
+  session: Session,
+  pipeline: string,
+  { reason, signal, onWaiting }: PauseOptions = {},
+): Promise<boolean> {
+  const note = reason?.trim().toWellFormed() || null;
+  if (note && [...note].length > MAX_REASON)
+    throw new UsageError(`The reason for a pause can have ${MAX_REASON} characters. Shorten it.`);
+  for (;;) {
+    signal?.throwIfAborted();
+    try {
+      await addRow(session, pipeline);
+      const sql =
+        'UPDATE landfall_pauses SET paused_at = NOW(3), reason = ? WHERE pipeline = ? AND paused_at IS NULL';
+      return (await session.run(sql, [note, pipeline])).affectedRows > 0;
+    } catch (error) {
+      if (!hasErrno(error, LOCK_WAIT_TIMEOUT)) throw error;
+      onWaiting?.();
+    }
+  }
+}
+
+/** False if it was not paused. */
+export async function resume(session: Session, pipeline: string): Promise<boolean> {
+  const sql =
+    'UPDATE landfall_pauses SET paused_at = NULL, reason = NULL WHERE pipeline = ? AND paused_at IS NOT NULL';
+  return (await session.run(sql, [pipeline])).affectedRows > 0;
+}
