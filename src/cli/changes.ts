@@ -34,9 +34,11 @@ export function showDifferences({ differences }: Pick<Change, 'differences'>): s
   });
 }
 
-/** A clean row that is missing or different. */
+/** A clean row that is missing, different or no longer listed. */
 export function showChange(change: Omit<Change, 'outcome' | 'own'>): string[] {
   const source = change.stagingId === undefined ? '' : ` (from staging row ${change.stagingId})`;
-  if (change.differences.length === 0) return [`${change.table} lacks ${showKey(change)}${source}`];
+  if (change.id === undefined) return [`${change.table} lacks ${showKey(change)}${source}`];
+  if (change.differences.length === 0)
+    return [`${change.table} row ${change.id}, ${showKey(change)}, is no longer listed${source}`];
   return showDifferences(change).map((line) => `${change.table} row ${change.id}: ${line}${source}`);
 }

@@ -95,10 +95,10 @@ function retry(name: string | undefined, options: Options): Promise<void> {
     if (results.some(({ stillParked }) => stillParked > 0)) process.exitCode = 1;
     if (options.json) return printJson({ pipelines: results });
     const rows = results
-      .filter((one) => one.synced + one.alreadyDone + one.stillParked > 0)
-      .map((one) => [one.pipeline, one.synced, one.alreadyDone, one.stillParked]);
+      .filter((one) => one.synced + one.skipped + one.alreadyDone + one.stillParked > 0)
+      .map((one) => [one.pipeline, one.synced, one.alreadyDone, one.stillParked, one.skipped]);
     if (rows.length === 0) return console.log('No parked rows match.');
-    console.log(formatTable(['pipeline', 'synced', 'already done', 'still parked'], rows));
+    console.log(formatTable(['pipeline', 'synced', 'already done', 'still parked', 'skipped'], rows));
     const causes = results.flatMap(({ pipeline, causes: some }) =>
       some.map((one) => [pipeline, one.cause, one.count, one.message]),
     );

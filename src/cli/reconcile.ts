@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { formatCount } from '../common/text.js';
 import { pruneProblems } from '../problems/prune.js';
-import { sweep, type Swept } from '../drivers/reconciler/sweep.js';
+import { describeLocked, sweep, type Swept } from '../drivers/reconciler/sweep.js';
 import { choosePipelines } from '../settings/deployment.js';
 import { withDeployment } from './context.js';
-import { formatTable, printJson, Progress } from './output.js';
+import { formatTable, printJson, printLines, Progress } from './output.js';
 
 export function addReconcileCommand(program: Command): void {
   program
@@ -15,11 +15,14 @@ export function addReconcileCommand(program: Command): void {
     .action((name: string | undefined, { json }: { json?: boolean }) =>
       withDeployment({}, async ({ settings, db }, signal) => {
         const results: (Swept & { pipeline: string })[] = [];
+        const notes: string[] = [];
         const progress = new Progress();
         for (const pipeline of choosePipelines(settings, name)) {
           const onProgress = ({ synced }: { synced: number }): void =>
             progress.show(() => `${pipeline.name}: ${formatCount(synced)} rows synced`);
-          results.push({ pipeline: pipeline.name, ...(await sweep(db, pipeline, { signal, onProgress })) });
+          const swept = await sweep(db, pipeline, { signal, onProgress });
+          results.push({ pipeline: pipeline.name, ...swept });
+          if (swept.locked > 0) notes.push(describeLocked(pipeline, swept));
           await pruneProblems(db, pipeline);
         }
         progress.clear();
@@ -31,11 +34,14 @@ export function addReconcileCommand(program: Command): void {
           one.parked,
           one.warnings,
           one.passedOver,
+          one.skipped,
         ]);
-        console.log(formatTable(['pipeline', 'synced', 'parked', 'warnings', 'parked before'], rows));
-        if (results.some(({ parked, warnings }) => parked + warnings > 0)) {
-          console.log('\n`landfall problems list` gives the causes.');
-        }
+        console.log(
+          formatTable(['pipeline', 'synced', 'parked', 'warnings', 'parked before', 'skipped'], rows),
+        );
+        if (results.some(({ parked, warnings }) => parked + warnings > 0))
+          notes.push('`landfall problems list` gives the causes.');
+        if (notes.length > 0) printLines(['', ...notes]);
       }),
     );
 }

@@ -75,11 +75,17 @@ async function replayAll(
 
 function print(results: Replayed[], { dryRun }: Options): void {
   const rows = results.flatMap(({ pipeline, tables }) =>
-    tables.map((one) => [pipeline, one.table, one.inserted, one.changed, one.unchanged]),
+    tables.map((one) => [pipeline, one.table, one.inserted, one.changed, one.unchanged, one.deleted]),
   );
   console.log(
     formatTable(
-      ['pipeline', 'table', ...(dryRun ? ['to insert', 'to change'] : ['inserted', 'changed']), 'unchanged'],
+      [
+        'pipeline',
+        'table',
+        ...(dryRun ? ['to insert', 'to change'] : ['inserted', 'changed']),
+        'unchanged',
+        dryRun ? 'to delete' : 'deleted',
+      ],
       rows,
     ),
   );
@@ -117,8 +123,10 @@ export function addReplayCommand(program: Command): void {
     .action((name: string | undefined, options: Options) =>
       withDeployment({ kafka: true }, async (deployment, signal) => {
         const results = await replayAll(deployment, name, options, signal);
-        // Rows under a newer Landfall's schema are missing from the result.
-        const unread = results.some(({ unreadable }) => unreadable.ofUnknownSchema > 0);
+        // Rows under a newer Landfall's schema, or in a damaged batch, are missing from the result.
+        const unread = results.some(
+          ({ unreadable }) => unreadable.ofUnknownSchema + unreadable.inUnreadableBatches > 0,
+        );
         const partial = unread || results.some(({ lacks }) => lacks.length > 0);
         if (options.json)
           printJson({

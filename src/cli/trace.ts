@@ -29,7 +29,8 @@ function showEvent({ op, partition, offset, publishedAt, processed }: TracedEven
 function showClean(clean: Trace['clean'][number]): string[] {
   if (!clean.row) return [`${clean.table} lacks ${showKey(clean)}`];
   return [
-    `${clean.table} row ${String(clean.row.id)}, ${showKey(clean)}`,
+    `${clean.table} row ${String(clean.row.id)}, ${showKey(clean)}${clean.unlisted ? ', is no longer listed' : ''}`,
+    ...(clean.holds ? [`  holds staging row ${clean.holds.stagingId} as of ${clean.holds.at}`] : []),
     ...showDifferences(clean).map((line) => `  ${line}`),
   ];
 }
@@ -67,7 +68,11 @@ export function addTraceCommand(program: Command): void {
             found.events.map(showEvent),
             found.eventsError ? `unknown. ${found.eventsError}` : `none in ${found.topic}`,
           ),
-          ...section('Clean', found.clean.flatMap(showClean), 'none'),
+          ...section(
+            'Clean',
+            found.clean.flatMap(showClean),
+            found.skipped ? 'none: the transform skips this row' : 'none',
+          ),
           ...section(
             'Problems',
             found.problems.map((one) => `${one.kind}, ${one.field}, ${one.cause}: ${one.message}`),

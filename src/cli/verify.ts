@@ -16,22 +16,28 @@ interface Options {
   json?: boolean;
 }
 
-const COLUMNS = ['checked', 'missing', 'different', 'mislinked', 'pending', 'parked', 'unstorable'] as const;
+const DIFFERENCES = ['missing', 'different', 'mislinked', 'unlisted', 'doubled'] as const;
+const COLUMNS = ['checked', ...DIFFERENCES, 'pending', 'parked', 'skipped', 'unstorable'] as const;
 
 function showFinding(finding: Finding): string[] {
   if (finding.kind === 'mislinked')
     return [
       `staging row ${finding.stagingId} points at ${finding.stored}, should point at ${finding.expected}`,
     ];
+  if (finding.kind === 'doubled')
+    return [
+      `${finding.table} rows ${finding.ids.join(' and ')} are the same row. Delete the one that is out of date.`,
+    ];
   if (finding.kind === 'unstorable')
     return [`staging row ${finding.stagingId} is marked done, but cannot be stored: ${finding.message}`];
   return showChange(finding);
 }
 
-function verdict(found: number, remaining: number, repair: boolean | undefined): string {
+function verdict(found: number, remaining: number, repair: boolean | undefined, doubled: boolean): string {
   const differences = counted(found, 'difference');
   if (found === 0) return 'The clean tables agree with staging.';
-  if (!repair) return `Found ${differences}. \`landfall verify --repair\` mends them.`;
+  if (!repair)
+    return `Found ${differences}. \`landfall verify --repair\` mends them${doubled ? ', but deletes no doubled row' : ''}.`;
   return remaining === 0
     ? `Found and mended ${differences}.`
     : `Found ${differences}; ${formatCount(remaining)} could not be mended.`;
@@ -105,7 +111,10 @@ export function addVerifyCommand(program: Command): void {
             ),
           );
         }
-        const found = results.reduce((sum, one) => sum + one.missing + one.different + one.mislinked, 0);
+        const found = results
+          .flatMap((one) => DIFFERENCES.map((kind) => one[kind]))
+          .reduce((a, b) => a + b, 0);
+        const doubled = results.some((one) => one.doubled > 0);
         const remaining = repair ? results.reduce((sum, one) => sum + one.remaining!, 0) : found;
         const history = await Promise.all(
           pipelines.map((pipeline) => checkHistory(deployment, pipeline, signal)),
@@ -126,7 +135,7 @@ export function addVerifyCommand(program: Command): void {
         const empty = found === 0 && results.every(({ checked }) => checked === 0);
         const conclusion = empty
           ? 'Staging is empty, so there was nothing to compare.'
-          : verdict(found, remaining, repair);
+          : verdict(found, remaining, repair, doubled);
         printLines([
           '',
           ...findings,

@@ -12,6 +12,7 @@ const NEEDS = {
   staging: ['SELECT', 'UPDATE'],
   written: ['SELECT', 'INSERT', 'UPDATE'],
   read: ['SELECT'],
+  replaced: ['DELETE'],
   own: ['SELECT', 'INSERT', 'UPDATE', 'DELETE'],
 } as const;
 
@@ -70,6 +71,8 @@ export async function checkGrants(
     lacks('CREATE TEMPORARY TABLES', own);
   for (const pipeline of pipelines) {
     for (const [name, role] of rolesOf(pipeline)) await need(role, qualified(pipeline.database, name));
+    for (const [name, { deletes }] of Object.entries(pipeline.sink.uses?.([]) ?? {}))
+      if (deletes) await need('replaced', qualified(pipeline.database, name));
   }
   for (const { database, table } of published) await need('read', qualified(database, table));
   if (missing.size === 0) return [];

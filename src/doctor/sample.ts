@@ -3,7 +3,7 @@ import { Catalog } from '../mysql/catalog.js';
 import { idOf, type Id } from '../mysql/rows.js';
 import type { Transaction } from '../mysql/session.js';
 import { ident, idList } from '../mysql/sql.js';
-import { itemOf } from '../engine/entries.js';
+import { itemOf } from '../engine/transform.js';
 import { MAX_BATCH_ROWS } from '../engine/limits.js';
 import { isPending, type Item, type Problem, type Target } from '../engine/pipeline.js';
 import { pendingCondition, readStaging } from '../engine/staging.js';
@@ -62,14 +62,14 @@ export async function trySample(tx: Transaction, survey: Survey, size: number): 
   };
 
   const tryRows = async (ids: Id[]): Promise<void> => {
-    const rows = await readStaging(tx, staging.table, ids, false).catch(async (cause: unknown) => {
+    const rows = await readStaging(tx, staging.table, ids, 'none').catch(async (cause: unknown) => {
       if (!(cause instanceof TooManyBytes)) throw cause;
       await tryRows(ids.slice(0, ids.length >> 1));
       await tryRows(ids.slice(ids.length >> 1));
       return [];
     });
     const items = rows.map((row) => itemOf(pipeline, { ...row, state: 'pending' }));
-    const accepted = items.filter(({ rejection }) => !rejection);
+    const accepted = items.filter(({ rejection, skipped }) => !rejection && !skipped);
     if (accepted.length > 0) await pipeline.sink.write(accepted, target);
     sample.rows += items.length;
     items.forEach((item, index) => {
@@ -77,7 +77,7 @@ export async function trySample(tx: Transaction, survey: Survey, size: number): 
       // Only a row that is still waiting can be parked.
       if (item.rejection) return pending ? count(item.rejection, true, item) : undefined;
       for (const warning of item.warnings) count(warning, false, item);
-      if (pending || !looks) return;
+      if (pending || !looks || item.skipped) return;
       sample.done++;
       if (item.outcome === 'inserted') sample.notFound++;
     });

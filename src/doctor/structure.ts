@@ -2,7 +2,7 @@ import type { Column, Table } from '../mysql/catalog.js';
 import { ident } from '../mysql/sql.js';
 import type { Pipeline } from '../engine/pipeline.js';
 import { advice, error, nameOf, unsafe, type Finding } from './finding.js';
-import { hasIntegerKey, keyColumns, type Survey, type Surveyed } from './survey.js';
+import { hasIntegerKey, keyColumns, usedColumns, type Survey, type Surveyed } from './survey.js';
 
 const isGenerated = ({ extra }: Column): boolean => /(STORED|VIRTUAL) GENERATED/.test(extra);
 
@@ -16,7 +16,7 @@ function indexParts(table: Table, names: string[]): string {
 function checkId(surveyed: Surveyed): Finding[] {
   const { table, role, use, indexes } = surveyed;
   const id = table.find('id');
-  const generated = role === 'written' && Boolean(use?.filled.size) && !use?.filled.has('id');
+  const generated = role === 'written' && use !== undefined && !use.key.includes('id');
   if (role !== 'staging' && !generated) return [];
   if (hasIntegerKey(surveyed) && (!generated || id!.extra.includes('auto_increment'))) return [];
   const message = `${nameOf(table)} has no auto-increment integer \`id\` as its primary key.`;
@@ -30,8 +30,9 @@ function checkId(surveyed: Surveyed): Finding[] {
   return [error('id', message, 'Give it one:', `ALTER TABLE ${table.sql} ${changes.join(', ')}`)];
 }
 
-function checkColumns({ table, role, use, shipped }: Surveyed, { identity, mark }: Pipeline): Finding[] {
-  const needed = role === 'staging' ? [...identity, mark.column] : [...(use?.needed ?? [])];
+function checkColumns(surveyed: Surveyed, { identity, mark }: Pipeline): Finding[] {
+  const { table, role, shipped } = surveyed;
+  const needed = role === 'staging' ? [...identity, mark.column] : usedColumns(surveyed);
   const lacking = (names: Iterable<string>): string[] =>
     [...names].filter((name) => name !== 'id' && !table.find(name));
   const markDefinition = mark.pending === null ? 'BIGINT' : `INT NOT NULL DEFAULT ${mark.pending}`;
@@ -58,15 +59,16 @@ function checkColumns({ table, role, use, shipped }: Surveyed, { identity, mark 
   return findings;
 }
 
-function checkUnfilled({ table, use }: Surveyed): Finding[] {
-  if (!use?.filled.size) return [];
+function checkUnfilled(surveyed: Surveyed): Finding[] {
+  const { table, use } = surveyed;
+  if (!use || use.incomplete) return [];
   return table.columns
     .filter((column) => !column.nullable && column.default === null && !isGenerated(column))
     .filter(
       ({ name, extra, type }) =>
         name.toLowerCase() !== 'id' && !extra.includes('auto_increment') && type !== 'enum',
     )
-    .filter(({ name }) => !use.filled.has(name.toLowerCase()))
+    .filter(({ name }) => !usedColumns(surveyed).includes(name.toLowerCase()))
     .map(({ name, definition, collation }) =>
       error(
         'unfilled-column',
@@ -96,7 +98,7 @@ function checkKey(surveyed: Surveyed): Finding[] {
   const equivalent = [...key, ...(shipped?.uniqueKeys.flat() ?? [])];
   // An index on an expression names no column.
   const follows = (name: string): boolean =>
-    equivalent.includes(name) || name === '' || isGenerated(table.column(name));
+    equivalent.includes(name.toLowerCase()) || name === '' || isGenerated(table.column(name));
   if (indexes.some(({ unique, columns }) => unique && columns.every(follows))) {
     return needsIndex(surveyed, key, 'every batch reads the whole table');
   }

@@ -2,10 +2,10 @@ import { Catalog, type Table } from '../mysql/catalog.js';
 import { ER, hasErrno } from '../mysql/errors.js';
 import { readIndexes, type Index } from '../mysql/indexes.js';
 import type { Session } from '../mysql/session.js';
-import type { Pipeline } from '../engine/pipeline.js';
+import type { Pipeline, TableUse } from '../engine/pipeline.js';
 import { selectStaging } from '../mysql/select-rows.js';
-import { rehearse, type Use } from './rehearsal.js';
 import { shippedTable, type Shipped } from './shipped.js';
+import { usesOf } from './uses.js';
 
 /** One table of one pipeline, as it is and as it should be. */
 export interface Surveyed {
@@ -13,7 +13,7 @@ export interface Surveyed {
   role: 'staging' | 'written' | 'read';
   indexes: Index[];
   shipped?: Shipped;
-  use?: Use;
+  use?: TableUse;
 }
 
 export interface Survey {
@@ -23,7 +23,7 @@ export interface Survey {
   unseen: string[];
 }
 
-const REHEARSED_ROWS = 2;
+const SAMPLED_ROWS = 2;
 
 export function rolesOf({ table, sink }: Pipeline): Map<string, Surveyed['role']> {
   return new Map<string, Surveyed['role']>([
@@ -64,14 +64,17 @@ export async function survey(session: Session, pipeline: Pipeline): Promise<Surv
       });
   }
   const staging = found.tables.find((one) => one.role === 'staging' && hasIntegerKey(one));
-  const newest = `ORDER BY id DESC LIMIT ${REHEARSED_ROWS}`;
+  const newest = `ORDER BY id DESC LIMIT ${SAMPLED_ROWS}`;
   // A grant that is missing has a finding of its own.
-  const rows =
-    staging && (await selectStaging(session, staging.table, newest, REHEARSED_ROWS).catch(() => []));
-  const tables = new Map(found.tables.map(({ table }) => [table.name, table]));
-  const uses = await rehearse(pipeline, tables, rows?.map(({ row }) => row) ?? []);
-  for (const one of found.tables) one.use = uses.get(one.table.name);
+  const rows = staging && (await selectStaging(session, staging.table, newest, SAMPLED_ROWS).catch(() => []));
+  const uses = usesOf(pipeline, staging?.table, rows?.map(({ row }) => row) ?? []);
+  for (const one of found.tables) one.use = uses[one.table.name];
   return found;
+}
+
+/** The columns that the sink writes or reads. */
+export function usedColumns({ use }: Surveyed): string[] {
+  return use ? [...use.key, ...use.columns] : [];
 }
 
 /** The columns by which rows of a written table are found, as far as is known. */

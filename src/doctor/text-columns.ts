@@ -2,7 +2,7 @@ import type { Column, Table } from '../mysql/catalog.js';
 import type { Session } from '../mysql/session.js';
 import { ident } from '../mysql/sql.js';
 import { advice, nameOf, type Finding } from './finding.js';
-import { keyColumns, type Survey, type Surveyed } from './survey.js';
+import { keyColumns, usedColumns, type Survey, type Surveyed } from './survey.js';
 
 /** The longest VARCHAR in utf8mb4 that InnoDB can index whole. */
 const MAX_INDEXED_CHARS = 768;
@@ -59,8 +59,8 @@ export async function checkCollations(
 ): Promise<Finding[]> {
   const findings: Finding[] = [];
   for (const surveyed of tables.filter(({ role }) => role !== 'read')) {
-    const { table, role, use } = surveyed;
-    const used = role === 'staging' ? pipeline.identity : [...(use?.filled ?? [])];
+    const { table, role } = surveyed;
+    const used = role === 'staging' ? pipeline.identity : usedColumns(surveyed);
     const [narrow, sql]: [Column[], string[]] = [[], []];
     for (const column of used.flatMap((name) => table.find(name) ?? [])) {
       const collation = rightCollation(surveyed, column);

@@ -7,17 +7,20 @@ export interface TableCounts {
   inserted: number;
   changed: number;
   unchanged: number;
+  /** Children that their parent's newest version no longer lists. */
+  deleted: number;
 }
 
 class TableLedger {
   readonly seen = new IdSet();
-  /** Inserted or changed. */
+  /** Inserted, changed or deleted. */
   readonly touched = new IdSet();
   /** Missing parents have no id when nothing is written, and come up again in each batch. */
   readonly missingParents = new Set<string>();
   readonly examples: Change[] = [];
   inserted = 0;
   changed = 0;
+  deleted = 0;
 }
 
 /** Counts clean rows by outcome, each once however many staging rows lead to it, and keeps some examples. */
@@ -46,11 +49,12 @@ export class Ledger {
   }
 
   get counts(): TableCounts[] {
-    return [...this.#tables].map(([table, { inserted, changed, seen, touched }]) => ({
+    return [...this.#tables].map(([table, { inserted, changed, deleted, seen, touched }]) => ({
       table,
       inserted,
       changed,
       unchanged: seen.size - touched.size,
+      deleted,
     }));
   }
 

@@ -1,203 +1,123 @@
+// Every driver hands its rows to applyBatch, which is why they all give the same tables. A batch is one transaction:
+//
+// 1. The staging rows are locked by id. If a row is still there, the table decides what it holds and whether it
+//    is done. If it is gone, the event's copy is used.
+// 2. Each row gets its version (versions.ts), and goes through the transform.
+// 3. The sink finds and locks the clean rows. Provenance tells it which versions they hold, and each column
+//    takes the value of the newest version that sets it. So rows may come in any order, and any number of times.
+// 4. Provenance, parked rows, warnings and the done marks are written, and commit with the clean rows.
+//    A version that no event has yet goes into the outbox, so that a replay can give it again.
+//
+// If MySQL refuses a value, it does not say whose. The batch then runs once more, in pieces under savepoints,
+// until the rows at fault are found and parked. Any other error is an outage: it is thrown and parks nothing.
 import { sleep } from '../common/lifecycle.js';
-import type { Table } from '../mysql/catalog.js';
 import type { Database } from '../mysql/database.js';
-import { breaksKey, isConflict, isBadValue } from '../mysql/errors.js';
-import { compareIds } from '../mysql/rows.js';
-import type { Transaction } from '../mysql/session.js';
-import { revisits, type Applied, type Candidate, type Entry, type Mode } from './batch.js';
-import { copyEntry, itemOf, resolve } from './entries.js';
-import { addToOutbox } from './outbox.js';
-import type { Change, Item, Pipeline, Problem, Target } from './pipeline.js';
-import { BatchProblems } from '../problems/store.js';
-import { markDone } from './staging.js';
+import { breaksKey, isBadValue, isConflict } from '../mysql/errors.js';
 import { TooManyBytes } from '../mysql/select-rows.js';
-import { serverTime } from '../mysql/clock.js';
-import { addToTallies } from './tallies.js';
-import { laterDuplicates } from './duplicates.js';
+import type { Transaction } from '../mysql/session.js';
+import { nothingApplied, type Applied, type Candidate, type Run } from './batch.js';
+import type { Change, Pipeline, Problem } from './pipeline.js';
+import type { Policy } from './policies.js';
+import { applySteps, targetOf, type Job } from './steps.js';
+import { Rejection } from './transform.js';
 
-function targetOf(db: Database, tx: Transaction, pipeline: Pipeline, mode: Mode): Target {
-  return {
-    tx,
-    table: (name) => db.catalog.table(tx, mode.into ?? pipeline.database, name),
-    writes: mode.writes ?? 'all',
-    fresh: !revisits(mode),
-    inPlace: mode.into === undefined,
-    changes: revisits(mode) ? [] : undefined,
-    memory: mode.memory,
-  };
+/** A lone row can lose a race once for each table, so it gets this many tries. */
+const MAX_TRIES = 6;
+
+function combine(parts: Applied[]): Applied {
+  const all = nothingApplied();
+  for (const part of parts)
+    for (const name of ['synced', 'parked', 'skipped', 'warnings'] as const) all[name] += part[name];
+  all.entries = parts.flatMap(({ entries }) => entries);
+  all.changes = parts.flatMap(({ changes }) => changes);
+  all.locked = parts.flatMap(({ locked }) => locked);
+  return all;
 }
 
-/** `rejection` is what MySQL said of this one row, which is then parked untried. */
-async function write(
-  pipeline: Pipeline,
-  entries: Entry[],
-  target: Target,
-  rejection?: Problem,
-): Promise<void> {
-  const items: Item[] = [];
-  for (const entry of entries) {
-    const item = (entry.item = itemOf(pipeline, entry));
-    item.rejection ??= rejection;
-    if (!item.rejection) items.push(item);
-  }
-  if (items.length > 0) await pipeline.sink.write(items, target);
-}
-
-/** What is gone comes first, as it came. Then the rows that are there, by id. */
-function inStagingOrder(entries: Entry[], twins: Entry[]): Entry[] {
-  const isThere = ({ state }: Entry): boolean => state === 'pending' || state === 'done';
-  const there = entries.filter(isThere);
-  const ids = new Set(there.map(({ id }) => id));
-  there.push(...twins.filter(({ id }) => !ids.has(id)));
-  return [...entries.filter((entry) => !isThere(entry)), ...there.sort((a, b) => compareIds(a.id, b.id))];
-}
-
-/** A row that has left staging has one entry for each time that its event came. */
-function countRows(entries: Entry[]): number {
-  const gone = entries.filter(({ state }) => state === 'gone');
-  return entries.length - gone.length + new Set(gone.map(({ id, item }) => `${id} ${item!.id}`)).size;
-}
-
-/** Writes the problems, the marks and the outbox, in that order: see TALLIES_TABLE. */
-async function bookkeep(
-  tx: Transaction,
-  pipeline: Pipeline,
-  table: Table,
-  problems: BatchProblems,
-  entries: Entry[],
-  mode: Mode,
-): Promise<Omit<Applied, 'entries' | 'changes'>> {
-  const settled = entries.filter(({ item }) => mode.writes !== 'missing' || item?.outcome !== 'changed');
-  const written = settled.filter(({ item, state }) => item && !item.rejection && state !== 'context');
-  const synced = written.filter(({ state, item }) => state === 'pending' || item!.outcome !== 'unchanged');
-  const counts = { synced: countRows(synced), ...(await problems.record(tx, settled, mode)) };
-  const marks = written.filter(
-    ({ state, item }) => state === 'pending' || (item!.link ?? item!.id) !== item!.id,
-  );
-  if (counts.synced + counts.parked + counts.warnings + marks.length === 0) return counts;
-
-  const committedAt = mode.path === 'stream' ? synced.at(-1)?.candidate?.committedAt : undefined;
-  await addToTallies(tx, pipeline.name, mode.path, counts, committedAt ? Date.now() - committedAt : null);
-  await markDone(
-    tx,
-    table,
-    pipeline.mark,
-    marks.map(({ id, item }) => ({ id, link: item!.id })),
-  );
-  if (mode.path !== 'stream' && mode.path !== 'replay') {
-    const { column, done } = pipeline.mark;
-    const rows = synced.map(({ row, item }) => ({ ...row, [column]: done === 'id' ? item!.id! : done }));
-    await addToOutbox(tx, pipeline, rows, await serverTime(tx));
-  }
-  return counts;
-}
-
-async function applyOnce(
-  db: Database,
-  tx: Transaction,
-  pipeline: Pipeline,
-  candidates: Candidate[],
-  mode: Mode,
-  rejection?: Problem,
-): Promise<Applied> {
-  const target = targetOf(db, tx, pipeline, mode);
-  const result = { synced: 0, parked: 0, warnings: 0, changes: target.changes ?? [] };
-  if (mode.into !== undefined) {
-    const entries = candidates.map(copyEntry);
-    await write(pipeline, entries, target, rejection);
-    return { ...result, entries };
-  }
-
-  const table = await db.catalog.table(tx, pipeline.database, pipeline.table);
-  const entries = await resolve(tx, pipeline, table, candidates, mode);
-  if (entries.length === 0) return { ...result, entries };
-  const problems = await BatchProblems.load(tx, pipeline, table, entries);
-  const passOverParked = mode.path === 'reconciler' || mode.path === 'verify';
-  const active = entries.filter((entry) => {
-    if (entry.state === 'done') return revisits(mode);
-    if (problems.is('discarded', entry)) entry.setAside = 'discarded';
-    else if (passOverParked && problems.is('parked', entry)) entry.setAside = 'parked';
-    // What is still on its way cannot be compared.
-    return !entry.setAside && !(mode.path === 'verify' && entry.state === 'pending');
-  });
-
-  const twinsOf = (some: Entry[]): Promise<Entry[]> => laterDuplicates(tx, pipeline, table, some);
-  await write(
-    pipeline,
-    mode.settle ? inStagingOrder(active, await twinsOf(active)) : active,
-    target,
-    rejection,
-  );
-  if (target.writes === 'all' && !mode.settle) {
-    // A row that came late may just have overwritten the values of a later one.
-    const changed = active.filter(({ item }) => item!.outcome === 'changed');
-    const twins = await twinsOf(changed);
-    if (twins.length > 0)
-      await write(
-        pipeline,
-        inStagingOrder(changed, twins).map((entry) => ({ ...entry })),
-        target,
-      );
-  }
-  if (target.writes === 'none') return { ...result, entries };
-  return { ...result, ...(await bookkeep(tx, pipeline, table, problems, entries, mode)), entries };
-}
-
-function combine(a: Applied, b: Applied): Applied {
-  return {
-    synced: a.synced + b.synced,
-    parked: a.parked + b.parked,
-    warnings: a.warnings + b.warnings,
-    entries: [...a.entries, ...b.entries],
-    changes: [...a.changes, ...b.changes],
-  };
+/** What to park a row with, if the error is one that a row can cause. */
+function problemIn(error: unknown): Problem | undefined {
+  if (error instanceof Rejection) return error.problem;
+  if (!isBadValue(error) && !(isConflict(error) && breaksKey(error))) return undefined;
+  const field = /column '([^']+)'/i.exec(error.message)?.[1] ?? 'row';
+  const fix = 'Correct the row or the table, then run `landfall problems retry`.';
+  return { field, cause: 'refused', message: `${error.message} ${fix}` };
 }
 
 /**
- * Writes a batch's clean rows, problems and marks in one transaction. If MySQL refuses a value, the batch
- * is split until that row is found and parked. Any other error is an outage: it is thrown and parks nothing.
+ * A piece that fails is halved, and one that succeeds is followed by a larger one. So one bad row costs about
+ * twenty pieces, and a batch of bad rows about one for each.
  */
-export async function applyBatch(
-  db: Database,
-  pipeline: Pipeline,
-  candidates: Candidate[],
-  mode: Mode,
-): Promise<Applied> {
-  if (candidates.length === 0) return { synced: 0, parked: 0, warnings: 0, entries: [], changes: [] };
-  const attempt = (rejection?: Problem): Promise<Applied> =>
-    db.transaction((tx) => applyOnce(db, tx, pipeline, candidates, mode, rejection), {
-      readOnly: mode.writes === 'none',
-    });
-  const alone = candidates.length === 1;
-  for (let tries = 1; ; tries++) {
+async function applyInPieces(job: Job, tx: Transaction, candidates: Candidate[]): Promise<Applied> {
+  const parts: Applied[] = [];
+  const rejections = new Map<Candidate, Problem>();
+  let conflicts: string[] = [];
+  await tx.run('SAVEPOINT piece');
+  for (let at = 0, size = Math.ceil(candidates.length / 2); at < candidates.length;) {
+    const piece = candidates.slice(at, at + size);
     try {
-      return await attempt();
+      parts.push(await applySteps(job, tx, piece));
+      await tx.run('SAVEPOINT piece');
+      [at, size, conflicts] = [at + size, 2 * size, []];
     } catch (error) {
-      // A lone row can lose a race once for each table, so it gets more tries before it is blamed.
-      if (isConflict(error) && tries < (alone ? 6 : 2)) {
+      const problem = problemIn(error);
+      if (!problem) throw error;
+      await tx.run('ROLLBACK TO piece');
+      size = Math.ceil(piece.length / 2);
+      // A row that only lost a race finds the winner the next time. One that is at fault fails alike again.
+      const mayBeRace =
+        isConflict(error) && !conflicts.includes(problem.message) && conflicts.length < MAX_TRIES;
+      conflicts = piece.length === 1 && mayBeRace ? [...conflicts, problem.message] : [];
+      if (piece.length === 1 && !mayBeRace) rejections.set(candidates[at++]!, problem);
+    }
+  }
+  if (rejections.size > 0) parts.push(await applySteps(job, tx, [...rejections.keys()], rejections));
+  return combine(parts);
+}
+
+async function apply(job: Job, candidates: Candidate[]): Promise<Applied> {
+  const transaction = (work: (tx: Transaction) => Promise<Applied>): Promise<Applied> =>
+    job.db.transaction(work, { readOnly: job.policy.writes === 'none' });
+  const alone = candidates.length === 1;
+  for (let tries = 1, inPieces = false; ; tries++) {
+    try {
+      return await transaction((tx) => (inPieces ? applyInPieces : applySteps)(job, tx, candidates));
+    } catch (error) {
+      if (problemIn(error) && !inPieces) {
+        // Most conflicts are races between batches, which a second try settles.
+        inPieces = !isConflict(error) || tries > 1;
+      } else if (isConflict(error) && tries < (alone ? MAX_TRIES : 3))
         await sleep(Math.random() * 10 * tries);
-        continue;
-      }
-      if (!isConflict(error) && !isBadValue(error) && !(error instanceof TooManyBytes)) throw error;
-      if (!alone) {
+      else if (!alone && (isConflict(error) || error instanceof TooManyBytes)) {
         const half = candidates.length >> 1;
-        const first = await applyBatch(db, pipeline, candidates.slice(0, half), mode);
-        return combine(first, await applyBatch(db, pipeline, candidates.slice(half), mode));
-      }
-      if (isConflict(error) && !breaksKey(error)) throw error;
-      const field = /column '([^']+)'/i.exec(error.message)?.[1] ?? 'row';
-      const fix = 'Correct the row or the table, then run `landfall problems retry`.';
-      return attempt({ field, cause: 'refused', message: `${error.message} ${fix}` });
+        return combine([
+          await apply(job, candidates.slice(0, half)),
+          await apply(job, candidates.slice(half)),
+        ]);
+      } else if (error instanceof TooManyBytes) {
+        const message = 'The rows that it gives are too large for one statement. Make them fewer or smaller.';
+        const rejections = new Map([[candidates[0], { field: 'row', cause: 'too-much-output', message }]]);
+        return transaction((tx) => applySteps(job, tx, candidates, rejections));
+      } else throw error;
     }
   }
 }
 
-/** Ends a run in which the sink was shown every row, with the same `mode.memory` throughout. */
-export function finishRun(db: Database, pipeline: Pipeline, mode: Mode): Promise<Change[]> {
+export async function applyBatch(
+  db: Database,
+  pipeline: Pipeline,
+  candidates: Candidate[],
+  policy: Policy,
+  run: Run = {},
+): Promise<Applied> {
+  return candidates.length === 0 ? nothingApplied() : apply({ db, pipeline, policy, ...run }, candidates);
+}
+
+/** Ends a run in which the sink was shown every row, with the same `run.memory` throughout. */
+export function finishRun(db: Database, pipeline: Pipeline, policy: Policy, run: Run): Promise<Change[]> {
   const finish = async (tx: Transaction): Promise<Change[]> => {
-    const target = targetOf(db, tx, pipeline, mode);
+    const target = await targetOf({ db, pipeline, policy, ...run }, tx);
     await pipeline.sink.finish?.(target);
     return target.changes ?? [];
   };
-  return db.transaction(finish, { readOnly: mode.writes === 'none' });
+  return db.transaction(finish, { readOnly: policy.writes === 'none' });
 }

@@ -1,5 +1,6 @@
 import type { Id, Row } from '../mysql/rows.js';
 import type { Change, Item, Target } from './pipeline.js';
+import type { Version } from './versions.js';
 
 export type Operation = 'insert' | 'update' | 'snapshot';
 
@@ -20,22 +21,17 @@ export interface Candidate {
   before?: Row;
   /** The copy lacks its large columns, which took this many bytes. */
   oversizeBytes?: number;
+  /** The `max.message.bytes` that the row was too large for, if that is why. */
+  topicLimit?: number;
   origin?: Origin;
   /** When the source committed, in milliseconds since 1970. */
   committedAt?: number;
 }
 
-/** `repair` is `verify --repair`, and `retry` is `problems retry`. */
-export type Path = 'stream' | 'reconciler' | 'retry' | 'replay' | 'repair' | 'verify';
-
-export interface Mode {
-  path: Path;
-  /** By default `all`. With `none`, nothing is locked either. */
-  writes?: Target['writes'];
-  /** Write the copies to this database's clean tables, and leave staging and Landfall's tables alone. */
+/** What the batches of one replay or check have in common. */
+export interface Run {
+  /** Write the copies to this database's clean tables, and leave staging alone. */
   into?: string;
-  /** Fold in later rows of the same identity before writing, so that no passing change is made or reported. */
-  settle?: boolean;
   memory?: Target['memory'];
 }
 
@@ -45,6 +41,7 @@ export interface Entry {
   row: Row;
   /** `gone`: only the event's copy is left. `context`: applied so that the right values win, and no more. */
   state: 'pending' | 'done' | 'gone' | 'context';
+  version: Version;
   oversizeBytes?: number;
   candidate?: Candidate;
   /** Absent if the row was passed over. */
@@ -62,13 +59,19 @@ export interface Counts {
   warnings: number;
 }
 
-export interface Applied extends Counts {
+export interface BatchCounts extends Counts {
+  /** Rows that are done because the transform gave `null`. */
+  skipped: number;
+}
+
+export interface Applied extends BatchCounts {
   entries: Entry[];
   /** Only on the paths that report them: replay, repair and verify. */
   changes: Change[];
+  /** The pending rows that a sweep left, because another transaction has locked them. */
+  locked: Id[];
 }
 
-/** Replay, repair and verify also look at rows that are done. */
-export function revisits({ path }: Mode): boolean {
-  return path === 'replay' || path === 'repair' || path === 'verify';
+export function nothingApplied(): Applied {
+  return { synced: 0, parked: 0, skipped: 0, warnings: 0, entries: [], changes: [], locked: [] };
 }

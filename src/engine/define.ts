@@ -14,8 +14,8 @@ export interface PipelineDefinition<Staged = Row, Clean = unknown> {
   identity: (keyof Staged & string)[];
   /** Some of the identity's columns, best those of the parent. By default, all of them. */
   partitionBy?: (keyof Staged & string)[];
-  /** Must be pure. Times, decimals, JSON and integers past 2^53 arrive as text. */
-  transform(row: Staged, notes: Notes): Clean;
+  /** Must be pure. Times, decimals, JSON and integers past 2^53 arrive as text. `null` skips the row. */
+  transform(row: Staged, notes: Notes): NoInfer<Clean> | null;
   sink: Sink<Clean>;
 }
 

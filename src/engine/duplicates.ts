@@ -7,35 +7,37 @@ import { identityOf } from './entries.js';
 import { MAX_BATCH_ROWS } from './limits.js';
 import type { Pipeline } from './pipeline.js';
 import { pendingCondition } from './staging.js';
-import { selectStaging } from '../mysql/select-rows.js';
+import { anyCase } from '../mysql/any-case.js';
+import { selectStaging, type StagingRow } from '../mysql/select-rows.js';
 
-/** Conditions that find every twin by index, among some other rows. */
+/** Conditions that find every duplicate by index, among some other rows. */
 function searches({ identity, mark, complete }: Pipeline, entries: Entry[]): string[] {
-  const rows = entries.map(({ row }) => complete?.(row) ?? row);
+  const rows = entries.map(({ row }) => (complete ? anyCase(complete(row)) : row));
   const byColumn = identity.map((name) => {
     const values = [...new Set(rows.map((row) => row[name] ?? null))];
     return `(${ident(name)} IN (${list(values)})${values.includes(null) && !complete ? ` OR ${ident(name)} IS NULL` : ''})`;
   });
   if (mark.done !== 'id') return [byColumn.join(' AND ')];
-  // A twin whose identity columns are empty still points at the same clean row.
+  // A duplicate whose identity columns are empty still points at the same clean row.
   return [
     byColumn.join(' AND '),
     `${ident(mark.column)} IN (${list(entries.map(({ item, row }) => item?.id ?? row[mark.column]))})`,
   ];
 }
 
-/** The done rows that share an identity with one of the entries, and come after it. */
+/** The done or the pending rows that share an identity with one of the entries, and come after it. */
 export async function laterDuplicates(
   session: Session,
   pipeline: Pipeline,
   table: Table,
   entries: Entry[],
-): Promise<Entry[]> {
+  state: 'done' | 'pending',
+): Promise<StagingRow[]> {
   if (entries.length === 0) return [];
   const after = new Map<string, Id>();
-  for (const { id, row, state } of entries) {
-    // Ids may have been reused, so any row that is there outranks one that is gone.
-    const [identity, rank] = [identityOf(pipeline, row), state === 'gone' ? 0 : id];
+  for (const { id, row, version } of entries) {
+    // Ids may have been reused, so any row that is there may be later than one that is gone.
+    const [identity, rank] = [identityOf(pipeline, row), version.staged ? id : 0];
     if (compareIds(rank, after.get(identity) ?? rank) <= 0) after.set(identity, rank);
   }
   const isLater = (row: Row): boolean => {
@@ -45,7 +47,7 @@ export async function laterDuplicates(
 
   const lowest = [...after.values()].sort(compareIds)[0]!;
   const select = `SELECT id, ${pipeline.identity.map(ident).join()} FROM ${table.sql}
-    WHERE id > ${idList([lowest])} AND (${pendingCondition(pipeline.mark)}) IS NOT TRUE`;
+    WHERE id > ${idList([lowest])} AND (${pendingCondition(pipeline.mark)}) IS ${state === 'done' ? 'NOT' : ''} TRUE`;
   const near = await session.rows(
     searches(pipeline, entries)
       .map((search) => `${select} AND ${search}`)
@@ -57,6 +59,6 @@ export async function laterDuplicates(
   if (ids.length === 0) return [];
   // The last ones are enough, since the later wins.
   const last = idList(ids.sort(compareIds).slice(-MAX_BATCH_ROWS));
-  const twins = await selectStaging(session, table, `WHERE id IN (${last}) ORDER BY id`, 1);
-  return twins.filter(({ row }) => isLater(row)).map((twin) => ({ ...twin, state: 'context' }));
+  const rows = await selectStaging(session, table, `WHERE id IN (${last}) ORDER BY id`, 1);
+  return rows.filter(({ row }) => isLater(anyCase(row)));
 }

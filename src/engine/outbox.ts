@@ -1,5 +1,6 @@
 import { pack, unpack, type Id, type Row } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
+import { literal } from '../mysql/sql.js';
 import type { Pipeline } from './pipeline.js';
 
 export const OUTBOX_TABLE = 'landfall_outbox';
@@ -12,18 +13,23 @@ export interface OutboxEntry {
   readAt?: number;
 }
 
-/** Keeps rows that were synced without an event until the reader has published them. */
+/** Keeps versions that were synced without an event until the reader has published them. */
 export async function addToOutbox(
   session: Session,
   { database, table }: Pipeline,
-  rows: Row[],
-  readAt: number,
+  versions: { row: Row; at: number }[],
 ): Promise<void> {
-  if (rows.length === 0) return;
+  const entries = new Map<number, OutboxEntry>();
+  for (const { row, at } of versions) {
+    if (!entries.get(at)?.rows.push(row)) entries.set(at, { database, table, rows: [row], readAt: at });
+  }
+  if (entries.size === 0) return;
+  const contents = [...entries.values()].map((entry) => `ROW(${literal(pack(entry))})`);
   // Before the reader's first start there is no need: it begins with a snapshot.
-  await session.run(`INSERT INTO ${OUTBOX_TABLE} (content) SELECT ? FROM landfall_checkpoint LIMIT 1`, [
-    pack({ database, table, rows, readAt } satisfies OutboxEntry),
-  ]);
+  await session.run(
+    `INSERT INTO ${OUTBOX_TABLE} (content) SELECT column_0 FROM (VALUES ${contents.join()}) v
+     WHERE EXISTS (SELECT 1 FROM landfall_checkpoint)`,
+  );
 }
 
 export function readOutboxEntry(content: string): OutboxEntry {

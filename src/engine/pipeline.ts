@@ -1,6 +1,8 @@
 import type { Table } from '../mysql/catalog.js';
 import type { Id, Row, Value } from '../mysql/rows.js';
 import type { Transaction } from '../mysql/session.js';
+import type { Provenance } from './provenance.js';
+import type { Version } from './versions.js';
 
 /**
  * One staging table's way into clean tables. The stream, the reconciler and replay all run it through
@@ -20,8 +22,8 @@ export interface Pipeline<T = unknown> {
   partitionBy: string[];
   /** Fills in identity columns that the crawler may leave empty. Pure, and never throws. */
   complete?: (row: Row) => Row;
-  /** Pure. An error that it throws parks the row. */
-  transform(row: Row, notes: Notes): T;
+  /** Pure. An error that it throws parks the row, and `null` skips it. */
+  transform(row: Row, notes: Notes): T | null;
   sink: Sink<T>;
   reconcileIntervalMs: number;
 }
@@ -40,18 +42,43 @@ export interface Notes {
   reject(field: string, cause: string, message: string): never;
 }
 
+/** What a sink needs of one clean table. `landfall doctor` checks the table against it. */
+export interface TableUse {
+  /** The columns by which a row is found. */
+  key: string[];
+  /** The other columns that are written or, of a table that is only read, read. */
+  columns: string[];
+  /** Rows may bring further columns, of which nothing is known yet. */
+  incomplete?: boolean;
+  deletes?: boolean;
+}
+
 export interface Sink<T> {
   /** The clean tables that it writes, parents first. */
   tables: string[];
   /** Tables that it only reads. `replay --into` copies them. */
   reads?: string[];
+  /** By table. `samples` are results of the transform, for a sink that does not know its columns beforehand. */
+  uses?(samples: T[]): Record<string, TableUse>;
+  /** Rejects a result of the transform that has the wrong shape, and gives what `write` takes. Needs no server. */
+  check?(result: unknown, notes: Notes): T;
   /**
-   * Items come in the order in which they apply. A sink parks what does not fit before it writes anything,
-   * uses a fixed number of statements, and changes nothing when it is given the same items again.
+   * Items come oldest version first. A sink parks what does not fit before it writes anything, uses a fixed
+   * number of statements, and changes nothing when it is given the same items again.
    */
   write(items: Item<T>[], target: Target): Promise<void>;
   /** Called once after a replay or a check has shown the sink every row. */
   finish?(target: Target): Promise<void>;
+  /** Finds the clean rows that are there more than once, and gives up to `examples` of them for each table. */
+  findDoubles?(target: Pick<Target, 'tx' | 'table'>, examples: number): Promise<Doubles[]>;
+}
+
+export interface Doubles {
+  table: string;
+  /** How many rows are too many. */
+  count: number;
+  /** The ids of rows that are the same row. */
+  examples: Id[][];
 }
 
 export interface Problem {
@@ -65,29 +92,41 @@ export type Outcome = 'inserted' | 'changed' | 'unchanged';
 /** One staging row on its way through a sink. */
 export interface Item<T = unknown> {
   stagingId: Id;
+  /** Absent where rows are only tried out, as by `doctor`. */
+  version?: Version;
   value: T;
   warnings: Problem[];
   /** Set by the sink to park the row. */
   rejection?: Problem;
+  /** @deprecated The name of `rejection` in release 1, which a sink of that time may still set. */
+  refusal?: Problem;
+  /** The transform gave `null`, so no sink sees the item. */
+  skipped?: boolean;
   /** The clean row's id as staging remembers it. */
   link?: Id;
-  /** Set by the sink: the id of the row's own clean row, and what became of it. */
+  /** Set by the sink: the id of the row's own clean row, and what became of that row and its parts. */
   id?: Id;
   outcome?: Outcome;
+  /** Set by the sink: provenance now names this version. */
+  recorded?: boolean;
 }
 
 /** What became of one clean row, or what would have. */
 export interface Change {
   table: string;
-  /** This is an item's own row, rather than a parent that items share. */
+  /** This is an item's own row or a part of it, rather than a parent that items share. */
   own: boolean;
   /** Absent for a missing row when nothing is written. */
   id?: Id;
   key: Row;
-  outcome: Outcome;
+  outcome: Outcome | 'deleted';
+  /** The outcome was only found, and not carried out. */
+  withheld?: boolean;
   differences: { column: string; stored: Value; expected: Value }[];
   /** The last staging row that had a say. */
   stagingId?: Id;
+  /** The newest version that the row held beforehand, if provenance knows, and whether Landfall inserted it. */
+  held?: { stagingId: Id; at: number; inserted: boolean };
 }
 
 /** Where a sink writes, and how much. */
@@ -96,14 +135,16 @@ export interface Target {
   table(name: string): Promise<Table>;
   /** `missing` inserts, but leaves an item's own clean row as it is. `none` only compares. */
   writes: 'all' | 'missing' | 'none';
-  /** The rows are new arrivals, so no other writer has stored them under a key of its own. */
+  /** The rows are new arrivals, rather than revisited. */
   fresh: boolean;
   /** The clean tables are the live ones, beside staging. */
   inPlace: boolean;
+  /** Absent where rows are only tried out. Items then count as newer than what is stored. */
+  provenance?: Provenance;
   /** Present when the caller reports on clean rows. */
   changes?: Change[];
   /** Present, and kept across batches, in a run that ends with `finish`. */
-  memory?: Map<string, Row>;
+  memory?: Map<string, unknown>;
 }
 
 export function isPending({ mark }: { mark: Mark }, row: Row): boolean {

@@ -1,3 +1,4 @@
+import { anyCase } from '../mysql/any-case.js';
 import type { Table } from '../mysql/catalog.js';
 import type { Id } from '../mysql/rows.js';
 import { selectStaging, type StagingRow } from '../mysql/select-rows.js';
@@ -10,10 +11,28 @@ export function pendingCondition({ column, pending }: Mark): string {
   return pending === null ? `${ident(column)} IS NULL` : `${ident(column)} = ${literal(pending)}`;
 }
 
-/** A locking read also waits for a row that the binlog showed before its commit became visible. */
-export function readStaging(session: Session, table: Table, ids: Id[], lock: boolean): Promise<StagingRow[]> {
-  const rest = `FORCE INDEX (PRIMARY) WHERE ${idsCondition('id', ids)} ORDER BY id ${lock ? 'FOR UPDATE' : ''}`;
-  return selectStaging(session, table, rest, ids.length);
+const LOCKS = { wait: 'FOR UPDATE', skip: 'FOR UPDATE SKIP LOCKED', none: '' };
+
+/** A read that waits for locks also waits for a row that the binlog showed before its commit became visible. */
+export async function readStaging(
+  session: Session,
+  table: Table,
+  ids: Id[],
+  lock: keyof typeof LOCKS,
+): Promise<StagingRow[]> {
+  const rest = `FORCE INDEX (PRIMARY) WHERE ${idsCondition('id', ids)} ORDER BY id ${LOCKS[lock]}`;
+  const rows = await selectStaging(session, table, rest, ids.length);
+  for (const { row } of rows) anyCase(row);
+  return rows;
+}
+
+/** Those of the rows that are pending. It takes no lock, and waits for none. */
+export async function stillPending(session: Session, table: Table, mark: Mark, ids: Id[]): Promise<Id[]> {
+  if (ids.length === 0) return [];
+  const rows = await session.rows<{ id: Id }>(
+    `SELECT id FROM ${table.sql} FORCE INDEX (PRIMARY) WHERE ${idsCondition('id', ids)} AND ${pendingCondition(mark)}`,
+  );
+  return rows.map(({ id }) => id);
 }
 
 /** Marks rows as done. `link` is the id of each one's clean row. */

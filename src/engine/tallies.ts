@@ -1,5 +1,6 @@
 import type { Session } from '../mysql/session.js';
-import type { Counts, Path } from './batch.js';
+import type { BatchCounts } from './batch.js';
+import type { Path } from './policies.js';
 
 /** The reader takes a write to this table as the sign that the transaction's marks follow, and skips them. */
 export const TALLIES_TABLE = 'landfall_tallies';
@@ -9,7 +10,7 @@ export async function addToTallies(
   session: Session,
   pipeline: string,
   path: Path,
-  { synced, parked, warnings }: Counts,
+  { synced, parked, skipped, warnings }: BatchCounts,
   delayMs: number | null,
 ): Promise<void> {
   // Each connection has a slot, so that batches seldom wait for each other's commit.
@@ -19,5 +20,11 @@ export async function addToTallies(
      ON DUPLICATE KEY UPDATE synced = ${TALLIES_TABLE}.synced + new.synced, parked = ${TALLIES_TABLE}.parked + new.parked,
        warnings = ${TALLIES_TABLE}.warnings + new.warnings, last_delay_ms = new.last_delay_ms, updated_at = new.updated_at`,
     [pipeline, path, synced, parked, warnings, delayMs],
+  );
+  if (skipped === 0) return;
+  await session.run(
+    `INSERT INTO landfall_skips (pipeline, slot, skipped) VALUES (?, CONNECTION_ID() % 64, ?) AS new
+     ON DUPLICATE KEY UPDATE skipped = landfall_skips.skipped + new.skipped`,
+    [pipeline, skipped],
   );
 }

@@ -129,7 +129,7 @@ export function candidateOf(
   bytes: Buffer | null,
   origin: Origin,
   table: string,
-  record: { timestamp: number; readAt?: number; unreadable?: string } = { timestamp: 0 },
+  record: { timestamp: number; readAt?: number; topicLimit?: number; unreadable?: string } = { timestamp: 0 },
 ): Candidate | Problem {
   if (record.unreadable) {
     const message = `${record.unreadable} If it held events, \`landfall snapshot\` publishes staging again.`;
@@ -153,5 +153,15 @@ export function candidateOf(
   const committedMs = committedAt === null ? undefined : committedAt / 1000;
   // The snapshot events of release 1 have only the time at which they were published.
   const seenAt = committedAt ?? record.readAt ?? record.timestamp * 1000;
-  return { id: idOf(row.id), copy: row, seenAt, op, before, oversizeBytes, origin, committedAt: committedMs };
+  return {
+    id: idOf(row.id),
+    copy: row,
+    seenAt,
+    op,
+    before,
+    oversizeBytes,
+    topicLimit: record.topicLimit,
+    origin,
+    committedAt: committedMs,
+  };
 }

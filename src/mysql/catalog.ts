@@ -35,7 +35,7 @@ export function isSpatial({ type }: Column): boolean {
   return /^(geom|(multi)?(point|linestring|polygon)$)/.test(type);
 }
 
-function shortenerOf({ type, definition }: Column): ((text: string) => Value) | undefined {
+export function shortenerOf({ type, definition }: Column): ((text: string) => Value) | undefined {
   if (type === 'float') return (text) => shortestFloat(Number(text));
   if (type === 'double') return Number;
   // ZEROFILL is only a way to print, of which the binlog knows nothing.

@@ -50,10 +50,12 @@ export function hasErrno(error: unknown, ...errnos: number[]): error is MysqlErr
   return error instanceof MysqlError && errnos.includes(error.errno);
 }
 
-// NULL, range, truncation, spelling, character set, length, a trigger's SIGNAL, JSON and CHECK.
+// NULL, range, truncation, spelling, character set, length, geometry, a row that others refer to, a missing
+// partition, a trigger's SIGNAL, JSON, CHECK and indexes on expressions.
 const BAD_VALUES = [
-  1048, 1118, 1264, 1265, 1292, 1300, 1365, 1366, 1367, 1406, 1411, 1644, 1690, 3140, 3141, 3156, 3157, 3158,
-  3669, 3819, 3854, 3988,
+  1048, 1118, 1264, 1265, 1267, 1270, 1271, 1292, 1300, 1365, 1366, 1367, 1406, 1411, 1416, 1441, 1451, 1526,
+  1644, 1690, 3140, 3141, 3156, 3157, 3158, 3616, 3617, 3643, 3669, 3751, 3752, 3819, 3854, 3903, 3904, 3907,
+  3988,
 ];
 
 /** MySQL refused a value. Every error that is not listed here counts as an outage, which parks nothing. */

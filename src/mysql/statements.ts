@@ -1,10 +1,19 @@
 import type { Table } from './catalog.js';
 import { addToId, idOf, type Id, type Value } from './rows.js';
+import { TooManyBytes } from './select-rows.js';
 import type { Session, Transaction } from './session.js';
 import { ident, idList, literal } from './sql.js';
 
 /** Undefined stands for the column's computed default. */
 export type Cells = Record<string, Value | undefined>;
+
+/** MySQL cuts the connection at a statement of 64 MiB by default, and a character may take three bytes. */
+const MAX_STATEMENT_CHARS = 20 * 2 ** 20;
+
+function joined(tuples: string[]): string {
+  if (tuples.reduce((sum, tuple) => sum + tuple.length, 0) > MAX_STATEMENT_CHARS) throw new TooManyBytes();
+  return tuples.join();
+}
 
 /** Inserts rows in one statement, and gives their ids. Either all rows bring an id, or none does. */
 export async function insertRows(
@@ -17,7 +26,7 @@ export async function insertRows(
   const cell = (value: Value | undefined): string => (value === undefined ? 'DEFAULT' : literal(value));
   const tuples = rows.map((row) => `(${columns.map((name) => cell(row[name])).join()})`);
   const { insertId } = await tx.run(
-    `INSERT INTO ${table.sql} (${columns.map(ident).join()}) VALUES ${tuples.join()}`,
+    `INSERT INTO ${table.sql} (${columns.map(ident).join()}) VALUES ${joined(tuples)}`,
   );
   // InnoDB numbers the rows of one INSERT … VALUES without gaps, in every lock mode.
   const first = idOf(insertId);
@@ -32,7 +41,7 @@ export async function updateRows(tx: Session, table: Table, columns: string[], r
   );
   // Without the hints MySQL may scan a small table, and wait for rows that other batches hold.
   await tx.run(
-    `UPDATE (VALUES ${tuples.join()}) v STRAIGHT_JOIN ${table.sql} t FORCE INDEX (PRIMARY) ON t.id = v.column_0
+    `UPDATE (VALUES ${joined(tuples)}) v STRAIGHT_JOIN ${table.sql} t FORCE INDEX (PRIMARY) ON t.id = v.column_0
      SET ${columns.map((name, index) => `t.${ident(name)} = v.column_${index + 1}`).join()}`,
   );
 }

@@ -62,7 +62,11 @@ export async function listProblems(
     gone: Boolean(problem.gone),
     createdAt: parseMysqlTime(problem.createdAt).toISOString(),
     origin: topic === null ? null : { topic, partition, offset },
-    ...(copies && { copy: JSON.parse(copy ?? 'null') as unknown }),
+    ...(copies && {
+      copy: JSON.parse(copy ?? 'null', (name, value: unknown) =>
+        name === '$seenAt' ? undefined : value,
+      ) as unknown,
+    }),
   }));
   return { total: summary.reduce((sum, { count }) => sum + count, 0), summary, problems };
 }

@@ -1,7 +1,8 @@
 import type { Column, Table } from '../mysql/catalog.js';
-import { canonicalJson, compareIds, keyOf, type Id, type Row } from '../mysql/rows.js';
+import { compareIds, keyOf, type Id, type Row, type Value } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 import { ident, list, literal } from '../mysql/sql.js';
+import { respell } from './fit.js';
 
 export type Stored = Row & { id: Id };
 
@@ -28,6 +29,9 @@ function isExact(column: Column, keys: Row[], name: string): boolean {
   // The older binary collations ignore trailing spaces.
   return column.collation.endsWith('_bin') && keys.every((key) => !String(key[name]).endsWith(' '));
 }
+
+/** JSON has no bytes, so such keys travel in hex. */
+const isBytes = ({ type }: Column): boolean => /^bit$|binary$|blob$/.test(type);
 
 function selection({ table, by, read }: Search): string {
   return [...new Set(['id', ...by, ...read])]
@@ -61,13 +65,18 @@ async function findByJoin(session: Session, search: Search, keys: Row[], exact: 
   const columns = by.map((name, index) => {
     const { definition, charset, collation } = table.column(name);
     const text = collation ? `CHARACTER SET ${charset} COLLATE ${collation}` : '';
-    return `k${index} ${definition} ${text} PATH '$[${index}]' ERROR ON ERROR`;
+    return `k${index} ${isBytes(table.column(name)) ? 'VARCHAR(6144) CHARSET ascii' : definition} ${text} PATH '$[${index}]' ERROR ON ERROR`;
   });
-  const on = by.map((name, index) => `t.${ident(name)} <=> k.k${index}`);
+  const on = by.map((name, index) => {
+    const [column, given] = [table.column(name), `k.k${index}`];
+    const bytes = column.type === 'bit' ? `CAST(CONV(${given}, 16, 10) AS UNSIGNED)` : `UNHEX(${given})`;
+    return `t.${ident(name)} <=> ${isBytes(column) ? bytes : given}`;
+  });
+  const asJson = (value: Value = null): unknown => (Buffer.isBuffer(value) ? value.toString('hex') : value);
   const first = exact ? 'k.n' : `MIN(k.n) OVER (PARTITION BY ${by.map((_, index) => `k.k${index}`).join()})`;
   const found = await session.rows<Stored & { $n: number; $first: number }>(
     `SELECT k.n AS \`$n\`, ${first} AS \`$first\`, ${selection(search)}
-     FROM JSON_TABLE(${literal(JSON.stringify(keys.map((key) => by.map((name) => key[name] ?? null))))},
+     FROM JSON_TABLE(${literal(JSON.stringify(keys.map((key) => by.map((name) => asJson(key[name])))))},
                      '$[*]' COLUMNS (n FOR ORDINALITY, ${columns.join()})) k
      LEFT JOIN ${table.sql} t ON ${on.join(' AND ')} AND ${where} ${lock ? 'FOR UPDATE OF t' : ''}`,
   );
@@ -90,10 +99,11 @@ export async function find(session: Session, search: Search, keys: Row[]): Promi
   const matches = await (simple
     ? findByColumn(session, search, keys)
     : findByJoin(session, search, keys, exact));
-  const rows = table.shortenFloats(matches.flatMap((match) => match.rows));
-  for (const name of read.filter((column) => table.column(column).type === 'json')) {
-    for (const row of rows) if (typeof row[name] === 'string') row[name] = canonicalJson(row[name]);
-  }
+  respell(
+    table,
+    [...new Set([...by, ...read])],
+    matches.flatMap((match) => match.rows),
+  );
   for (const match of matches) match.rows.sort((a, b) => compareIds(a.id, b.id));
   return matches;
 }

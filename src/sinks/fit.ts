@@ -1,10 +1,19 @@
-import { formatCount, quoted } from '../common/text.js';
-import type { Column, Table } from '../mysql/catalog.js';
-import { canonicalJson, idOf, mysqlTime, shortestFloat, type Row, type Value } from '../mysql/rows.js';
+import { quoted } from '../common/text.js';
 import type { Problem } from '../engine/pipeline.js';
+import { describe } from '../engine/transform.js';
+import { shortenerOf, type Column, type Table } from '../mysql/catalog.js';
+import type { Row, Value } from '../mysql/rows.js';
+import { wrongType, type Fitter, type Report } from './values/fitter.js';
+import { exactJson, fitJson } from './values/json.js';
+import { fitBits, fitDecimal, fitFloat, fitInteger, fitYear, integerRange } from './values/numbers.js';
+import { fitBytes, fitEnum, fitSet, fitText } from './values/text.js';
+import { fitDuration, fitMoment } from './values/times.js';
 
-/** What a transform may hand to a sink. */
-export type Values = Record<string, Value | boolean | bigint | Date | undefined>;
+export { integerRange };
+
+/** What a transform may put into a column. Objects and lists are for JSON and SET. `undefined` leaves it alone. */
+export type Cell = Value | boolean | bigint | Date | object | undefined;
+export type Values = Record<string, Cell>;
 
 /** Where `fit` leaves its findings. */
 export interface Findings {
@@ -12,158 +21,120 @@ export interface Findings {
   rejection?: Problem;
 }
 
-const INTEGER_BITS: Record<string, number> = { tinyint: 8, smallint: 16, mediumint: 24, int: 32, bigint: 64 };
+const FITTERS: [type: RegExp, fitter: Fitter][] = [
+  [/char$|text$/, fitText],
+  [/^(tiny|small|medium|big)?int$/, fitInteger],
+  [/^(float|double)$/, fitFloat],
+  [/^decimal$/, fitDecimal],
+  [/^(date|datetime|timestamp)$/, fitMoment],
+  [/^time$/, fitDuration],
+  [/^year$/, fitYear],
+  [/^json$/, fitJson],
+  [/^enum$/, fitEnum],
+  [/^set$/, fitSet],
+  [/^bit$/, fitBits],
+  [/binary$|blob$/, fitBytes],
+  // Geometry and vectors.
+  [
+    /./,
+    (value, _, report) => (Buffer.isBuffer(value) ? value : wrongType(report, "bytes in MySQL's own format")),
+  ],
+];
 
-export function integerRange({ type, definition }: Column): [bigint, bigint] | undefined {
-  const bits = INTEGER_BITS[type];
-  if (bits === undefined) return undefined;
-  const size = 2n ** BigInt(bits);
-  return definition.includes('unsigned') ? [0n, size - 1n] : [-size / 2n, size / 2n - 1n];
+interface Fitting {
+  column: Column;
+  fitter: Fitter;
+  /** Nearly every value is fine as it is, and this tells so without the fitter's work. */
+  isFine(value: Cell): boolean;
+  /** The rows of one crawl mostly share their times, which are slow to parse. */
+  lastFine?: Cell;
 }
 
-const isText = ({ type }: Column): boolean => type.endsWith('char') || type.endsWith('text');
-const ASTRAL = /[\u{10000}-\u{10ffff}]/gu;
-
-/** VARCHAR counts characters, and the TEXT types count bytes. */
-function clip(text: string, column: Column): string {
-  if (column.type.endsWith('text') && column.charset?.startsWith('utf8')) {
-    const limit = column.maxBytes!;
-    if (text.length * 3 <= limit || Buffer.byteLength(text) <= limit) return text;
-    return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(limit)).read);
-  }
-  const limit = column.maxChars!;
-  return text.length <= limit ? text : [...text.slice(0, 2 * limit)].slice(0, limit).join('');
-}
-
-function fitText(given: string, column: Column, whole: boolean, findings: Findings, field: string): string {
-  const note = (cause: [whole: string, mended: string], message: string): void => {
-    if (whole) findings.rejection ??= { field, cause: cause[0], message };
-    else findings.warnings.push({ field, cause: cause[1], message });
-  };
-  let text = given.toWellFormed();
-  if (column.charset === 'utf8mb3' && text !== (text = text.replace(ASTRAL, '\ufffd'))) {
-    note(
-      ['charset', 'charset'],
-      `${quoted(given)} has characters that utf8mb3 lacks. Convert ${field} to utf8mb4.`,
-    );
-  }
-  const clipped = clip(text, column);
-  if (clipped.length === text.length) return column.type === 'char' ? text.replace(/ +$/, '') : text;
-  note(
-    ['too-long', 'clipped'],
-    `${quoted(given)} (${formatCount([...text].length)} characters) does not fit ${column.definition}. ` +
-      `Widen ${field}, then run \`landfall ${whole ? 'problems retry' : 'replay'}\`.`,
-  );
-  return clipped.trimEnd();
-}
-
-function fitTime(text: string, { type, scale }: Column): string {
-  const match = /^(\d{4}-\d\d-\d\d)(?: (\d\d:\d\d:\d\d)(?:\.(\d+))?)?$/.exec(text);
-  if (!match) return text;
-  const [, date, time = '00:00:00', fraction = ''] = match;
-  if (type === 'date') return date!;
-  return scale ? `${date} ${time}.${fraction.padEnd(scale, '0').slice(0, scale)}` : `${date} ${time}`;
-}
-
-function fitValue(
-  given: Values[string],
-  table: Table,
-  name: string,
-  whole: boolean,
-  findings: Findings,
-): Value {
-  const column = table.column(name);
-  if (given === null || given === undefined) return null;
-  if (Buffer.isBuffer(given)) return given;
-  const value = given instanceof Date ? mysqlTime(given) : typeof given === 'boolean' ? Number(given) : given;
-  const field = `${table.name}.${name}`;
-  const refuse = (cause: string, reason: string): null => {
-    findings.rejection ??= { field, cause, message: `${quoted(String(value))} ${reason}` };
-    return null;
-  };
-  if (isText(column)) return fitText(String(value), column, whole, findings, field);
-  if (column.type in INTEGER_BITS) {
-    if (!/^-?\d+$/.test(String(value))) return refuse('not-a-number', 'is no whole number. Correct the row.');
-    const [min, max] = integerRange(column)!;
-    const integer = BigInt(value);
-    return integer >= min && integer <= max
-      ? idOf(integer)
-      : refuse('out-of-range', `does not fit ${column.definition}. Correct the row, or widen ${field}.`);
-  }
-  switch (column.type) {
-    case 'float':
-    case 'double':
-    case 'decimal': {
-      const number = Number(value);
-      if (!Number.isFinite(number)) return refuse('not-a-number', 'is no number. Correct the row.');
-      if (column.type === 'decimal') {
-        const exact = typeof value === 'string' && value.split('.')[1]?.length === column.scale;
-        return exact ? value : number.toFixed(column.scale ?? 0);
-      }
-      const rounded = column.scale === null ? number : Number(number.toFixed(column.scale));
-      if (column.type === 'double') return rounded;
-      return Number.isFinite(Math.fround(rounded))
-        ? shortestFloat(rounded)
-        : refuse('out-of-range', `does not fit a FLOAT. Correct the row, or widen ${field}.`);
-    }
-    case 'date':
-    case 'datetime':
-    case 'timestamp':
-      return fitTime(String(value), column);
-    case 'json':
-      try {
-        return canonicalJson(String(value));
-      } catch {
-        return refuse('not-json', 'is not JSON. Correct the row.');
-      }
-    default:
-      return typeof value === 'bigint' ? idOf(value) : value;
-  }
-}
-
-type Shortcut = (value: Values[string]) => boolean;
-
-/** Nearly every value is fine as it is, and this tells so without the work of `fitValue`. */
-function shortcutFor(column: Column): Shortcut {
+function shortcutFor(column: Column): Fitting['isFine'] {
   const { type, charset, scale, maxBytes, maxChars } = column;
-  if (isText(column) && type !== 'char' && charset === 'utf8mb4') {
+  if (/varchar|text$/.test(type) && charset === 'utf8mb4') {
     const safe = type === 'varchar' ? maxChars! : maxBytes! / 3;
     return (value) => typeof value === 'string' && value.length <= safe && value.isWellFormed();
   }
-  const range = integerRange(column)?.map(Number);
-  if (range)
-    return (value) =>
-      Number.isSafeInteger(value) && (value as number) >= range[0]! && (value as number) <= range[1]!;
-  if (type === 'double' && scale === null) return Number.isFinite;
-  const wholeSeconds = (type === 'timestamp' || type === 'datetime') && !scale;
-  return (value) => wholeSeconds && typeof value === 'string' && value.length === 19;
+  const [min, max] = integerRange(column)?.map(Number) ?? [];
+  if (min !== undefined)
+    return (value) => Number.isSafeInteger(value) && (value as number) >= min && (value as number) <= max!;
+  return type === 'double' && scale === null ? Number.isFinite : () => false;
 }
 
-const shortcuts = new WeakMap<Table, Record<string, Shortcut>>();
+const fittings = new WeakMap<Table, Map<string, Fitting>>();
+
+function fittingOf(table: Table, name: string): Fitting {
+  let known = fittings.get(table);
+  if (!known) fittings.set(table, (known = new Map<string, Fitting>()));
+  let fitting = known.get(name);
+  if (fitting) return fitting;
+  const column = table.column(name);
+  fitting = {
+    column,
+    fitter: FITTERS.find(([type]) => type.test(column.type))![1],
+    isFine: shortcutFor(column),
+  };
+  known.set(name, fitting);
+  return fitting;
+}
+
+function reportOn(value: Cell, field: string, whole: boolean, findings: Findings): Report {
+  const problem = (cause: string, message: string): Problem => ({
+    field,
+    cause,
+    message: `${typeof value === 'object' ? describe(value) : quoted(String(value))} ${message}`,
+  });
+  const reject: Report['reject'] = (cause, message) => (
+    (findings.rejection ??= problem(cause, message)),
+    null
+  );
+  const lose: Report['lose'] = (cause, message) => {
+    if (whole && cause !== 'rounded')
+      reject(cause === 'clipped' ? 'too-long' : cause, `${message} Then run \`landfall problems retry\`.`);
+    else findings.warnings.push(problem(cause, `${message} Then run \`landfall replay\`.`));
+  };
+  return { field, reject, lose };
+}
 
 /**
- * Spells values as the table will give them back, so that they can be compared with stored ones.
- * Text that is too long is clipped with a warning, unless its column is in `whole`: then the row is refused.
+ * Spells values as the table will give them back, so that they can be compared with stored ones. A value is
+ * stored exactly, or leaves a warning or a rejection. Text in the `whole` columns is never clipped.
  */
 export function fit(table: Table, values: Values, whole: readonly string[], findings: Findings): Row {
   const row: Row = {};
-  if (!shortcuts.has(table)) shortcuts.set(table, Object.create(null) as Record<string, Shortcut>);
-  const known = shortcuts.get(table)!;
   for (const name in values) {
     const value = values[name];
-    const isFine = (known[name] ??= shortcutFor(table.column(name)));
-    row[name] = isFine(value)
-      ? (value as Value)
-      : fitValue(value, table, name, whole.includes(name), findings);
+    if (value === undefined) continue;
+    const fitting = fittingOf(table, name);
+    if (value === null || value === fitting.lastFine || fitting.isFine(value)) row[name] = value as Value;
+    else {
+      const warnings = findings.warnings.length;
+      const report = reportOn(value, `${table.name}.${name}`, whole.includes(name), findings);
+      row[name] = fitting.fitter(value, fitting.column, report);
+      const isExact = !findings.rejection && findings.warnings.length === warnings;
+      if (isExact && row[name] === value && typeof value !== 'object') fitting.lastFine = value;
+    }
   }
   return row;
 }
 
+/** Gives values that were fetched through `table.read`, under these names, the spelling that `fit` gives. In place. */
+export function respell(table: Table, names: readonly string[], rows: Row[]): void {
+  for (const name of names) {
+    const column = table.column(name);
+    const spell = column.type === 'json' ? (text: string) => exactJson(text) : shortenerOf(column);
+    if (spell) for (const row of rows) if (typeof row[name] === 'string') row[name] = spell(row[name]);
+  }
+}
+
 /** What a NULL becomes in this column. Undefined if only MySQL can compute it. */
 export function valueForNull(table: Table, name: string): Value | undefined {
-  const column = table.column(name);
-  if (column.nullable) return null;
-  if (column.extra.includes('DEFAULT_GENERATED')) return undefined;
-  const fallback = isText(column) ? '' : /int$|float|double|decimal/.test(column.type) ? 0 : null;
-  return fitValue(column.default ?? fallback, table, name, false, { warnings: [] });
+  const { nullable, extra, type, default: given } = table.column(name);
+  if (nullable) return null;
+  if (extra.includes('DEFAULT_GENERATED')) return undefined;
+  const fallback = /char$|text$/.test(type) ? '' : /(?<!po)int$|float|double|decimal/.test(type) ? 0 : null;
+  // The catalog gives the defaults of these types as SQL.
+  if (given !== null && /bit|binary/.test(type)) return undefined;
+  return fit(table, { [name]: given ?? fallback }, [], { warnings: [] })[name];
 }

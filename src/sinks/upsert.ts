@@ -1,209 +1,203 @@
-import { quoted } from '../common/text.js';
-import type { Table } from '../mysql/catalog.js';
-import { addToId, keyOf, mysqlTime, type Id, type Row, type Value } from '../mysql/rows.js';
-import { idList } from '../mysql/sql.js';
-import { insertRows, updateRows, type Cells } from '../mysql/statements.js';
 import type { Change, Item, Outcome, Target } from '../engine/pipeline.js';
-import { find, type Stored } from './find.js';
+import type { Claim, RowProvenance } from '../engine/provenance-store.js';
+import type { KnownProvenance } from '../engine/provenance.js';
+import { shortHash } from '../engine/versions.js';
+import { keyOf, mysqlTime, type Id, type Row, type Value } from '../mysql/rows.js';
+import { updateRows, type Cells } from '../mysql/statements.js';
 import { valueForNull } from './fit.js';
+import { insertLandings } from './insert.js';
+import { locate, warnOfMerges } from './locate.js';
+import { chooseNewest } from './newest.js';
+import type { Landing, Upsert, Write } from './spec.js';
 
-/** One item's values for one table. They have been through `fit`. */
-export interface Write {
-  item: Item;
-  values: Row;
+/** What is to become of one clean row. */
+interface Plan {
+  landing: Landing;
+  differences: Change['differences'];
+  known?: KnownProvenance;
+  claims: Claim[];
 }
 
-export interface Upsert {
-  table: Table;
-  /** The columns that identify a row. A stored row keeps its own spelling of them. */
-  key: string[];
-  /** This is each item's own clean row, rather than a parent that items share. */
-  own?: boolean;
-  /** Gives the values that follow from the current ones and a write. By default the write replaces them. */
-  merge?(current: Row, incoming: Row, item: Item): Row;
-  /** Lets `merge` depend on other tables: called once the stored rows are found and locked. */
-  beforeMerge?(landings: Landing[]): Promise<void>;
-  /** Stored columns that `merge` reads but no write sets. */
-  read?: string[];
-  /** Columns that are written only with a new row. */
-  onInsert?: string[];
-  /** Columns that get the time of the insert, and of each change. */
-  stamps?: { created: string; updated: string };
-  /** A second way to find the rows that the key did not. */
-  fallback?: (missing: Write[], read: string[]) => Promise<(Stored | undefined)[]>;
-  /** The highest id that others refer to, if that is past the table's own. New rows stay above it. */
-  reservedUpTo?(): Promise<Id | undefined>;
-}
-
-/** One clean row, and the writes that land on it. */
-export interface Landing {
-  /** Undefined only for a missing row when nothing is written. */
-  id?: Id;
-  /** Every stored row with this key, lowest id first. The first is the one in use. */
-  stored: Stored[];
-  writes: Write[];
-}
-
-/** MySQL's COALESCE(new, old), for every column. */
-export function keepKnown(current: Row, incoming: Row): Row {
-  const merged = { ...current };
-  for (const name in incoming) merged[name] = incoming[name] ?? current[name] ?? null;
-  return merged;
-}
+const NO_CLAIMS: Claim[] = [];
+const SEVERITY: Record<Outcome, number> = { unchanged: 0, inserted: 1, changed: 2 };
 
 function same(a: Value | undefined, b: Value | undefined): boolean {
   return a === b || (Buffer.isBuffer(a) && Buffer.isBuffer(b) && a.equals(b));
 }
 
-async function locate(target: Target, spec: Upsert, writes: Write[], owned: string[]): Promise<Landing[]> {
-  const { table, key } = spec;
-  const keys = writes.map((write) => keyOf(write.values, key));
-  const firstWrites = new Map<string, Write>();
-  keys.forEach((text, index) => firstWrites.has(text) || firstWrites.set(text, writes[index]!));
-  // Locking in key order keeps concurrent batches from deadlocking.
-  const distinct = [...firstWrites.keys()].sort();
-  const probes = distinct.map((text) => firstWrites.get(text)!);
-  const read = [...owned, ...(spec.read ?? [])];
-  const lock = owned.length > 0 && target.writes !== 'none';
-  const matches = await find(
-    target.tx,
-    { table, by: key, read, lock },
-    probes.map(({ values }) => values),
-  );
-
-  const missing = matches.flatMap((match, index) => (match.rows.length === 0 ? [index] : []));
-  if (spec.fallback && missing.length > 0) {
-    const others = await spec.fallback(
-      missing.map((index) => probes[index]!),
-      [...read, ...key],
-    );
-    others.forEach((row, index) => row && matches[missing[index]!]!.rows.push(row));
-  }
-
-  const byRow = new Map<Id, Landing>();
-  const byKey = new Map<string, Landing>();
-  matches.forEach(({ rows, first }, index) => {
-    const place = rows[0]?.id ?? `new ${first}`;
-    if (!byRow.has(place)) byRow.set(place, { id: rows[0]?.id, stored: rows, writes: [] });
-    byKey.set(distinct[index]!, byRow.get(place)!);
-  });
-  return writes.map((write, index) => {
-    const landing = byKey.get(keys[index]!)!;
-    landing.writes.push(write);
-    return landing;
-  });
+/** An item's outcome is the gravest of its own row's and its parts'. */
+export function noteOutcome(item: Item, outcome: Outcome): void {
+  if (SEVERITY[outcome] >= SEVERITY[item.outcome ?? 'unchanged']) item.outcome = outcome;
 }
 
-function warnOfMerges({ table, key, fallback }: Upsert, { stored, writes }: Landing): void {
-  const kept = stored[0] ?? writes[0]!.values;
-  if (fallback && stored[0]) return;
-  for (const { item, values } of writes) {
-    const name = key.find((column) => typeof values[column] === 'string' && values[column] !== kept[column]);
-    if (name === undefined) continue;
-    item.warnings.push({
-      field: `${table.name}.${name}`,
-      cause: 'merged',
-      message: `${quoted(values[name])} was stored as ${quoted(kept[name])}: ${table.column(name).collation} makes them equal. A binary collation keeps them apart.`,
-    });
-  }
+const keyHash = ({ key }: Upsert, { stored, writes }: Landing): number =>
+  shortHash(keyOf(stored[0] ?? writes[0]!.values, key));
+
+/** Reads what the stored rows hold, and lets the order learn from the versions that meet here. */
+async function readProvenance(
+  { provenance }: Target,
+  spec: Upsert,
+  landings: Landing[],
+): Promise<Map<Id, KnownProvenance> | undefined> {
+  const contested = landings.filter(({ stored, writes }) => stored.length + writes.length > 1);
+  if (!provenance || contested.length === 0) return undefined;
+  const keys = contested
+    .filter(({ id }) => id !== undefined)
+    .map((one) => [one.id!, keyHash(spec, one)] as const);
+  const known = await provenance.read(spec.table.name, new Map(keys));
+  if (spec.role !== 'own') return known;
+  await provenance.inferResets(
+    contested.map(({ id, writes }) => [
+      ...writes.map(({ item }) => item.version!),
+      ...(known.get(id!)?.claims ?? []).map(({ version }) => version),
+    ]),
+  );
+  return known;
 }
 
-/** Gives a row that comes back the id that staging remembers, where that is free. */
-async function chooseIds(target: Target, spec: Upsert, added: [Landing, Cells][]): Promise<void> {
-  const links = added.map(
-    ([{ writes }]) => writes.findLast(({ item }) => item.link !== undefined)?.item.link,
-  );
-  const wanted = links.filter((link) => link !== undefined);
-  const taken = new Set<Id>();
-  if (wanted.length > 0) {
-    const rows = await target.tx.rows<Stored>(
-      `SELECT id FROM ${spec.table.sql} WHERE id IN (${idList(wanted)})`,
-    );
-    for (const { id } of rows) taken.add(id);
+function differencesOf(
+  spec: Upsert,
+  landing: Landing,
+  owned: string[],
+  forNull: Cells,
+): Change['differences'] {
+  const stored = landing.stored[0]!;
+  const values = spec.adjust?.(stored, landing.values, landing) ?? landing.values;
+  const differences: Change['differences'] = [];
+  for (const column of owned) {
+    const expected = values[column] === null ? forNull[column] : values[column];
+    if (expected !== undefined && !same(stored[column], expected))
+      differences.push({ column, stored: stored[column] ?? null, expected });
   }
-  let reserved = await spec.reservedUpTo?.();
-  added.forEach(([, cells], index) => {
-    const link = links[index];
-    if (link !== undefined && Number(link) > 0 && !taken.has(link)) taken.add((cells.id = link));
-    else if (reserved !== undefined) cells.id = reserved = addToId(reserved, 1);
+  return differences;
+}
+
+async function update({ tx }: Target, { table, stamps }: Upsert, plans: Plan[]): Promise<void> {
+  const columns = [...new Set(plans.flatMap(({ differences }) => differences.map(({ column }) => column)))];
+  const stamp = stamps ? { [stamps.updated]: mysqlTime(new Date()).slice(0, 19) } : {};
+  const rows = plans.map(({ landing, differences }): Cells => {
+    const cells: Cells = { ...landing.stored[0], ...stamp };
+    for (const { column, expected } of differences) cells[column] = expected;
+    return cells;
   });
+  await updateRows(tx, table, [...columns, ...Object.keys(stamp)], rows);
+}
+
+/** A revisit that changes nothing writes provenance only to bring up to date what is there already. */
+function isWorthRecording({ fresh }: Target, { landing, known, claims }: Plan): boolean {
+  if (claims === (known?.claims ?? NO_CLAIMS)) return false;
+  if (fresh || landing.outcome === 'changed') return true;
+  const versions = landing.writes.map(({ item }) => item.version!);
+  return (
+    versions.some(({ staged }) => staged === 'pending') ||
+    (known !== undefined && !versions.some(({ unpublished }) => unpublished))
+  );
+}
+
+function record(target: Target, spec: Upsert, plans: Plan[]): void {
+  const inserted: RowProvenance[] = [];
+  for (const plan of plans) {
+    const { landing, known, claims } = plan;
+    const isNew = landing.outcome === 'inserted';
+    if (!isNew && !isWorthRecording(target, plan)) continue;
+    // A parent that has no columns to compete for is still recorded as Landfall's.
+    const held = claims.length > 0 ? claims : [{ version: landing.writes[0]!.item.version!, columns: [] }];
+    const row = { id: landing.id!, key: keyHash(spec, landing), claims: held };
+    if (isNew) inserted.push(row);
+    else target.provenance!.recordUpdate(spec.table.name, row, known);
+    for (const { item } of landing.writes)
+      item.recorded ||= claims.some(({ version }) => version === item.version);
+  }
+  target.provenance!.recordInserts(spec.table.name, inserted);
+}
+
+function changeOf(
+  { provenance }: Target,
+  { table, key, role }: Upsert,
+  plan: Plan,
+  withheld: boolean,
+): Change {
+  const { landing, differences, known } = plan;
+  const { item, values } = landing.writes.at(-1)!;
+  const newest = known?.claims
+    .map(({ version }) => version)
+    .sort(provenance!.order.compare)
+    .at(-1);
+  return {
+    table: table.name,
+    own: role !== 'parent',
+    id: landing.id,
+    key: Object.fromEntries(key.map((name) => [name, values[name] ?? null])),
+    outcome: landing.outcome!,
+    withheld,
+    differences,
+    stagingId: item.stagingId || undefined,
+    held: newest && { stagingId: newest.id, at: newest.at, inserted: known!.inserted },
+  };
 }
 
 /**
  * Inserts the rows that are missing and updates those that differ, so a repeat writes nothing and uses no ids.
- * Gives, for each write, the row that it landed on.
+ * It never replaces a newer version's value. Gives, for each write, the row that it landed on.
  */
 export async function upsert(target: Target, spec: Upsert, writes: Write[]): Promise<Landing[]> {
   if (writes.length === 0) return [];
-  const { table, key, own, stamps } = spec;
-  const names = new Set<string>();
+  const { table, key, role, prefer } = spec;
+  const names = new Set<string>(key);
   for (const { values } of writes) for (const name in values) names.add(name);
-  const columns = [...names];
-  const onInsert = columns.filter((name) => spec.onInsert?.includes(name));
-  const owned = columns.filter((name) => !key.includes(name) && !onInsert.includes(name));
-  const forNull: Cells = Object.fromEntries(columns.map((name) => [name, valueForNull(table, name)]));
+  const owned = [...names].filter((name) => !key.includes(name) && !spec.onInsert?.includes(name));
+  const forNull: Cells = Object.fromEntries([...names].map((name) => [name, valueForNull(table, name)]));
   for (const { values } of writes) for (const name of key) values[name] ??= forNull[name] ?? null;
-  const landings = await locate(target, spec, writes, owned);
-  await spec.beforeMerge?.(landings);
+  const competes = owned.length > 0 || role === 'own';
+  const landings = await locate(
+    target,
+    spec,
+    writes,
+    [...owned, ...(spec.read ?? [])],
+    competes && target.writes !== 'none',
+  );
+  const distinct = [...new Set(landings)].filter(
+    (one) => one.id !== undefined || one.writes.some(({ updateOnly }) => !updateOnly),
+  );
+  const provenances = competes && !prefer ? await readProvenance(target, spec, distinct) : undefined;
+  await spec.beforeAdjust?.(distinct);
 
-  const now = mysqlTime(new Date()).slice(0, 19);
-  const added: [Landing, Cells][] = [];
-  const changed: Cells[] = [];
-  const results: [Landing, Outcome, Change['differences']][] = [];
-  for (const landing of new Set(landings)) {
+  const plans = distinct.map((landing): Plan => {
     const [stored] = landing.stored;
-    const { values: first } = landing.writes[0]!;
-    let merged: Row = stored ?? {};
-    for (const { values, item } of landing.writes)
-      merged = spec.merge ? spec.merge(merged, values, item) : values;
-    const cells: Cells = {};
-    for (const name of owned)
-      cells[name] = merged[name] ?? (forNull[name] === undefined ? stored?.[name] : forNull[name]);
+    const known = provenances?.get(landing.id!);
+    let claims = known?.claims ?? NO_CLAIMS;
+    if (prefer)
+      landing.values = landing.writes.reduce<Row>(
+        (best, { values }) => prefer(best, values),
+        stored ?? landing.writes[0]!.values,
+      );
+    else if (competes) claims = chooseNewest(landing, spec, claims, target.provenance?.order);
     warnOfMerges(spec, landing);
-    if (stored) {
-      const differences = owned
-        .filter((name) => !same(stored[name], cells[name]))
-        .map((column) => ({ column, stored: stored[column] ?? null, expected: cells[column] ?? null }));
-      if (differences.length > 0)
-        changed.push({ ...cells, id: stored.id, ...(stamps && { [stamps.updated]: now }) });
-      results.push([landing, differences.length > 0 ? 'changed' : 'unchanged', differences]);
-    } else {
-      for (const name of key) cells[name] = first[name];
-      for (const name of onInsert) cells[name] = first[name] ?? forNull[name];
-      if (stamps) cells[stamps.created] = cells[stamps.updated] = now;
-      added.push([landing, cells]);
-      results.push([landing, 'inserted', []]);
-    }
-  }
+    const differences = stored ? differencesOf(spec, landing, owned, forNull) : [];
+    landing.outcome = !stored ? 'inserted' : differences.length > 0 ? 'changed' : 'unchanged';
+    return { landing, differences, known, claims };
+  });
 
-  if (target.writes !== 'none' && added.length > 0) {
-    if (own) await chooseIds(target, spec, added);
-    const inserted = stamps ? [...columns, stamps.created, stamps.updated] : columns;
-    for (const withId of [true, false]) {
-      const part = added.filter(([, cells]) => (cells.id !== undefined) === withId);
-      const rows = part.map(([, cells]) => cells);
-      const ids = await insertRows(target.tx, table, withId ? ['id', ...inserted] : inserted, rows);
-      part.forEach(([landing], index) => (landing.id = ids[index]));
-    }
-  }
-  if (target.writes === 'all' || (target.writes === 'missing' && !own)) {
-    await updateRows(target.tx, table, stamps ? [...owned, stamps.updated] : owned, changed);
-  }
+  const mayUpdate = target.writes === 'all' || (target.writes === 'missing' && role === 'parent');
+  const isCarriedOut = ({ landing }: Plan): boolean =>
+    target.writes !== 'none' && (mayUpdate || landing.outcome !== 'changed');
+  const carriedOut = plans.filter(isCarriedOut);
+  const added = carriedOut.map(({ landing }) => landing).filter(({ outcome }) => outcome === 'inserted');
+  await insertLandings(target, spec, added, forNull);
+  await update(
+    target,
+    spec,
+    carriedOut.filter(({ differences }) => differences.length > 0),
+  );
+  if (target.provenance) record(target, spec, carriedOut);
 
-  for (const [{ id, writes: landed }, outcome, differences] of results) {
-    if (own) for (const { item } of landed) [item.id, item.outcome] = [id, outcome];
-    if (!target.changes) continue;
-    const { item, values } = landed.at(-1)!;
-    const keyValues = Object.fromEntries(key.map((name) => [name, values[name] ?? null]));
-    target.changes.push({
-      table: table.name,
-      own: own ?? false,
-      id,
-      key: keyValues,
-      outcome,
-      differences,
-      stagingId: item.stagingId || undefined,
-    });
+  for (const plan of plans) {
+    const { id, outcome, writes: landed } = plan.landing;
+    for (const { item } of role === 'parent' ? [] : landed) {
+      if (role === 'own') item.id = id;
+      noteOutcome(item, outcome!);
+    }
+    target.changes?.push(changeOf(target, spec, plan, outcome !== 'unchanged' && !isCarriedOut(plan)));
   }
   return landings;
 }

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { applyBatch } from '../../src/engine/apply.js';
+import { POLICIES } from '../../src/engine/policies.js';
 import { cleanContent } from '../support/clean-tables.js';
 import { deploy } from '../support/fixture.js';
 import { CLEAN_TABLES, emptyTables, published, STAGING_TABLES } from '../support/published.js';
@@ -71,7 +72,7 @@ it.each([1, 2])('stream, reconciler and replay give the same tables (seed %i)', 
     const ids = await swept.db.rows<{ id: number }>(
       `SELECT id FROM ${pipeline.table} ORDER BY CRC32(id + ${seed})`,
     );
-    while (ids.length > 0) await applyBatch(swept.db, pipeline, ids.splice(0, 7), { path: 'reconciler' });
+    while (ids.length > 0) await applyBatch(swept.db, pipeline, ids.splice(0, 7), POLICIES.sweep);
   }
   expect(await cleanContent(swept.db, swept.name)).toEqual(expected);
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { itemOf } from '../../src/engine/entries.js';
+import { itemOf } from '../../src/engine/transform.js';
 import { jobsPipeline, portalOf } from '../../src/processors/jobs/listings.js';
 
 const URL = 'https://jobs.ams.at/1';

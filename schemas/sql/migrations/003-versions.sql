@@ -23,3 +23,11 @@ CREATE TABLE IF NOT EXISTS landfall_provenance (
   versions MEDIUMTEXT NOT NULL, -- JSON
   PRIMARY KEY (pipeline, clean_table, first_id, inserted_at)
 ) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_0900_bin;
+
+-- How many rows each pipeline's transform has skipped. Sum over slot.
+CREATE TABLE IF NOT EXISTS landfall_skips (
+  pipeline VARCHAR(64) NOT NULL,
+  slot TINYINT UNSIGNED NOT NULL,
+  skipped BIGINT UNSIGNED NOT NULL,
+  PRIMARY KEY (pipeline, slot)
+) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_0900_bin;

@@ -1,15 +1,17 @@
-import { onAbort, retryUntilStopped } from '../../common/lifecycle.js';
+import { retryUntilStopped } from '../../common/lifecycle.js';
 import type { Logger } from '../../common/log.js';
 import type { Database } from '../../mysql/database.js';
 import { applyBatch } from '../../engine/apply.js';
 import type { Applied, Candidate } from '../../engine/batch.js';
-import { inBatches, LANES } from '../../engine/limits.js';
+import { POLICIES } from '../../engine/policies.js';
 import { isPending, type Pipeline } from '../../engine/pipeline.js';
 import { addProblems, md5, type NewProblem } from '../../problems/store.js';
-import { withKafka, type KafkaClient } from '../../kafka/client.js';
+import type { KafkaClient } from '../../kafka/client.js';
 import { candidateOf, isEvent } from '../../events/events.js';
 import { Fetcher, type Fetched, type TopicRecord } from '../../kafka/fetcher.js';
 import { topicOf, type KafkaSettings } from '../../kafka/settings.js';
+import { dealOut, prefetch, runLanes } from '../lanes.js';
+import { topicLane } from '../topic-lane.js';
 
 export interface LaneOptions {
   db: Database;
@@ -30,9 +32,10 @@ async function applyRecords(
 ): Promise<void> {
   const candidates: Candidate[] = [];
   const garbage: NewProblem[] = [];
-  for (const { value, partition, offset } of records) {
+  for (const record of records) {
+    const { value, partition, offset } = record;
     const origin = { topic, partition, offset };
-    const found = candidateOf(value, origin, pipeline.table);
+    const found = candidateOf(value, origin, pipeline.table, record);
     if (!isEvent(found)) {
       const copy = { bytes: value?.subarray(0, KEPT_GARBAGE_BYTES) ?? null };
       garbage.push({
@@ -48,49 +51,39 @@ async function applyRecords(
   }
   await addProblems(db, garbage);
   if (candidates.length === 0) return;
-  const applied = await applyBatch(db, pipeline, candidates, { path: 'stream' });
+  const applied = await applyBatch(db, pipeline, candidates, POLICIES.stream);
   onApplied?.(pipeline, applied);
 }
 
-/** Applies some partitions' records in order, and tells how far MySQL has committed. */
-export async function runLane(
+async function* follow(fetcher: Fetcher, positions: Map<number, number>): AsyncGenerator<TopicRecord[]> {
+  const fetchMore = (): Promise<Fetched> => prefetch(fetcher.fetch(positions, FETCH_WAIT_MS));
+  for (let next = fetchMore(); ;) {
+    const { records, behind } = await next;
+    // Fetching early would split what arrives meanwhile into two batches, unless there is a backlog.
+    const early = behind ? fetchMore() : undefined;
+    yield records;
+    next = early ?? fetchMore();
+  }
+}
+
+/** Applies the records of each lane's partitions from their positions on, and tells how far MySQL has committed. */
+export function consume(
   options: LaneOptions,
-  positions: Map<number, number>,
+  lanes: Map<number, number>[],
   onDone: (records: TopicRecord[]) => void,
   signal: AbortSignal,
 ): Promise<void> {
-  const topic = topicOf(options.kafka, options.pipeline);
-  await withKafka(options.kafka, async (client) => {
-    const fetcher = new Fetcher(client, topic);
-    const forget = onAbort(signal, () => client.close());
-    const fetchMore = (): Promise<Fetched> => {
-      const fetching = fetcher.fetch(positions, FETCH_WAIT_MS);
-      fetching.catch(() => undefined);
-      return fetching;
-    };
-    try {
-      for (let next = fetchMore(); !signal.aborted;) {
-        const { records, behind } = await next;
-        // Fetching early would split what arrives meanwhile into two batches, unless there is a backlog.
-        const early = behind ? fetchMore() : undefined;
-        for (const batch of inBatches(records)) {
-          const work = (): Promise<boolean> => applyRecords(options, topic, batch).then(() => true);
-          if (!(await retryUntilStopped(work, options.log, signal))) return;
-          onDone(batch);
-        }
-        next = early ?? fetchMore();
-      }
-    } catch (error) {
-      if (!signal.aborted) throw error;
-    } finally {
-      forget();
-    }
-  });
+  const { kafka, pipeline, log } = options;
+  const topic = topicOf(kafka, pipeline);
+  const apply = async (batch: TopicRecord[], alive: AbortSignal): Promise<void> => {
+    await retryUntilStopped(() => applyRecords(options, topic, batch).then(() => onDone(batch)), log, alive);
+  };
+  const sources = lanes.map((positions) => topicLane(kafka, topic, (fetcher) => follow(fetcher, positions)));
+  return runLanes(sources, apply, signal);
 }
 
 /** One lane for each broker, so that no fetch waits for another. A lone broker gets several. */
 export async function lanesOf(client: KafkaClient, topic: string, partitions: number[]): Promise<number[][]> {
   const lanes = Object.values(await new Fetcher(client, topic).byLeader(partitions));
-  if (lanes.length > 1) return lanes;
-  return partitions.slice(0, LANES).map((_, lane) => partitions.filter((_, index) => index % LANES === lane));
+  return lanes.length > 1 ? lanes : dealOut(partitions);
 }

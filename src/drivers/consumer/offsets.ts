@@ -1,6 +1,5 @@
-import { requestSnapshot } from '../../cdc/snapshot/requests.js';
+import { reportLostEvents } from '../../cdc/topic-loss.js';
 import { counted } from '../../common/text.js';
-import { addProblems, md5 } from '../../problems/store.js';
 import type { TopicAdmin } from '../../kafka/admin.js';
 import { groupOf, topicOf } from '../../kafka/settings.js';
 import type { LaneOptions } from './lane.js';
@@ -14,23 +13,21 @@ export async function resumeAt(
   const topic = topicOf(kafka, pipeline);
   const committed = await admin.committed(groupOf(kafka, pipeline), topic);
   const positions = new Map<number, number>();
-  for (const { partition, low, high } of await admin.ranges(topic)) {
+  const ranges = await admin.confirmed(
+    () => admin.ranges(topic),
+    (found) => found.some(({ partition, high }) => (committed.get(partition) ?? 0) > high),
+  );
+  for (const { partition, low, high } of ranges) {
     if (!partitions.includes(partition)) continue;
     const offset = committed.get(partition) ?? 0;
     positions.set(partition, offset < low || offset > high ? low : offset);
     if (positions.get(partition) === offset) continue;
-    const loss =
+    const what =
       offset < low
         ? `${topic}, partition ${partition}, had ${counted(low - offset, 'unprocessed event')} removed.`
         : `${topic}, partition ${partition}, has lost events that were already processed.`;
-    const message = `${loss} Staging is published again. \`landfall doctor\` checks the topic's retention.`;
-    const origin = { topic, partition, offset };
-    const problem = { field: 'topic', cause: 'events-lost', message, origin, contentHash: md5(message) };
-    await db.transaction(async (tx) => {
-      await addProblems(tx, [{ ...problem, pipeline: pipeline.name, kind: 'warning' }]);
-      await requestSnapshot(tx, pipeline, 'events lost');
-    });
-    log.error(message);
+    const loss = { table: pipeline, pipeline: pipeline.name, what, origin: { topic, partition, offset } };
+    await db.transaction((tx) => reportLostEvents(tx, log, loss));
   }
   return positions;
 }

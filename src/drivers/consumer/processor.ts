@@ -1,10 +1,10 @@
-import { Bell, retryUntilStopped, sleep, together, type Part } from '../../common/lifecycle.js';
+import { Bell, retryUntilStopped, sleep, together, untilAborted, type Part } from '../../common/lifecycle.js';
 import { TopicAdmin } from '../../kafka/admin.js';
 import { withKafka, type KafkaClient } from '../../kafka/client.js';
 import type { TopicRecord } from '../../kafka/fetcher.js';
 import { Member, type Assignment } from '../../kafka/membership.js';
 import { groupOf, topicOf } from '../../kafka/settings.js';
-import { lanesOf, runLane, type LaneOptions } from './lane.js';
+import { consume, lanesOf, type LaneOptions } from './lane.js';
 import { resumeAt } from './offsets.js';
 
 export interface ProcessorOptions extends LaneOptions {
@@ -48,11 +48,10 @@ async function workAssignment(
       if (!uncommitted) await progress.wait(alive);
     }
   };
-  const parts = lanes.map((lane): Part => {
-    const positions = new Map(lane.map((partition) => [partition, done.get(partition)!]));
-    return (alive) => runLane(options, positions, onDone, alive);
-  });
-  await together([...parts, keepCommitting], signal);
+  const positions = lanes.map((lane) => new Map(lane.map((partition) => [partition, done.get(partition)!])));
+  // A member that has no partitions waits for the next assignment.
+  const apply: Part = (alive) => consume(options, positions, onDone, alive).then(() => untilAborted(alive));
+  await together([apply, keepCommitting], signal);
   await commit();
 }
 

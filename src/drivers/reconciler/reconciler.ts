@@ -4,7 +4,7 @@ import type { Database } from '../../mysql/database.js';
 import { withLock } from '../../mysql/named-lock.js';
 import type { Pipeline } from '../../engine/pipeline.js';
 import { pruneProblems } from '../../problems/prune.js';
-import { sweep } from './sweep.js';
+import { describeLocked, sweep } from './sweep.js';
 
 export interface ReconcilerOptions {
   db: Database;
@@ -25,6 +25,7 @@ export async function runReconciler(
     withLock(db.settings, `sweep ${pipeline.name}`, { signal, wait: false }, async (held) => {
       const swept = await sweep(db, pipeline, { signal: held, graceMs: Math.min(GRACE_MS, interval) });
       log[swept.synced + swept.parked > 0 ? 'info' : 'debug'](swept, 'swept');
+      if (swept.locked > 0) log.warn(describeLocked(pipeline, swept));
       await pruneProblems(db, pipeline);
     });
   while (!signal.aborted) {

@@ -1,17 +1,24 @@
+import { Readable } from 'node:stream';
 import { sleep } from '../../common/lifecycle.js';
+import { counted } from '../../common/text.js';
 import type { Database } from '../../mysql/database.js';
 import { readIndexes } from '../../mysql/indexes.js';
 import type { Id } from '../../mysql/rows.js';
 import { ident, idList } from '../../mysql/sql.js';
 import { applyBatch } from '../../engine/apply.js';
-import type { Candidate, Counts } from '../../engine/batch.js';
-import { inBatches, LANES, MAX_BATCH_ROWS } from '../../engine/limits.js';
+import type { Candidate, BatchCounts } from '../../engine/batch.js';
+import { MAX_BATCH_ROWS } from '../../engine/limits.js';
 import type { Pipeline } from '../../engine/pipeline.js';
 import { pendingCondition } from '../../engine/staging.js';
+import { POLICIES } from '../../engine/policies.js';
+import { LANES, runLanes, type Lane } from '../lanes.js';
 
-export interface Swept extends Counts {
+export interface Swept extends BatchCounts {
   /** Rows that were parked or discarded before, and have not changed. */
   passedOver: number;
+  /** Rows that stay pending because another transaction has locked them, and the first of their ids. */
+  locked: number;
+  lockedIds: Id[];
   durationMs: number;
 }
 
@@ -19,10 +26,12 @@ export interface SweepOptions {
   signal: AbortSignal;
   /** Time for the stream to take the rows that it already has. */
   graceMs?: number;
-  onProgress?: (counts: Counts) => void;
+  onProgress?: (counts: BatchCounts) => void;
 }
 
-const PAGE_ROWS = 2 * LANES * MAX_BATCH_ROWS;
+const PAGE_ROWS = 2 * MAX_BATCH_ROWS;
+const LOCK_PATIENCE_MS = 2000;
+const LOCKED_IDS_SHOWN = 10;
 
 /** `FROM … WHERE …` for a pipeline's pending rows, at a cost that follows their number. */
 export async function pendingRows(db: Database, pipeline: Pipeline): Promise<string> {
@@ -34,44 +43,27 @@ export async function pendingRows(db: Database, pipeline: Pipeline): Promise<str
   return `FROM ${table.sql} ${hint} WHERE ${pendingCondition(pipeline.mark)}`;
 }
 
-type Page = (Candidate & { lane: number })[];
-
-/** Rows with one partition key get one lane, so lanes neither share parents nor reorder an identity. */
-async function* pagesOf(
+/** With a backlog, rows with one partition key get one lane, so that lanes do not wait for each other's parents. */
+async function lanesOf(
   db: Database,
   pipeline: Pipeline,
   pending: string,
   lastId: Id,
-  signal: AbortSignal,
-): AsyncGenerator<Page> {
-  const lane = `CRC32(CONCAT_WS('|', ${pipeline.partitionBy.map((name) => `CAST(${ident(name)} AS BINARY)`).join()})) % ${LANES}`;
-  for (let after = ''; !signal.aborted;) {
-    const page: Page = await db.rows(
-      `SELECT id, ${lane} AS lane ${pending} ${after} AND id <= ${idList([lastId])} ORDER BY id LIMIT ${PAGE_ROWS}`,
-    );
-    // Without a backlog, lanes would gain nothing.
-    if (page.length < PAGE_ROWS && after === '') for (const row of page) row.lane = 0;
-    yield page;
-    if (page.length < PAGE_ROWS) return;
-    after = `AND id > ${idList([page.at(-1)!.id])}`;
-  }
-}
-
-/** Lets one lane run a page ahead of another, so that Node's work and MySQL's overlap. */
-async function inLanes(pages: AsyncIterable<Page>, apply: (rows: Page) => Promise<void>): Promise<void> {
-  let lanes = Array.from({ length: LANES }, () => Promise.resolve());
-  try {
-    for await (const page of pages) {
-      const before = lanes;
-      lanes = before.map((work, index) => work.then(() => apply(page.filter(({ lane }) => lane === index))));
-      // A failure is reported when its lane is next awaited.
-      for (const work of lanes) work.catch(() => undefined);
-      await Promise.all(before);
+): Promise<Lane<Candidate>[]> {
+  const page = (rest: string): Promise<Candidate[]> =>
+    db.rows(`SELECT id ${pending} AND id <= ${idList([lastId])} ${rest}`);
+  const count = (await page(`LIMIT 1 OFFSET ${LANES * PAGE_ROWS}`)).length > 0 ? LANES : 1;
+  const hash = `CRC32(CONCAT_WS('|', ${pipeline.partitionBy.map((name) => `CAST(${ident(name)} AS BINARY)`).join()}))`;
+  async function* pagesOf(lane: number): AsyncGenerator<Candidate[]> {
+    const own = count > 1 ? `AND ${hash} % ${count} = ${lane}` : '';
+    for (let after = ''; ;) {
+      const rows = await page(`${own} ${after} ORDER BY id LIMIT ${PAGE_ROWS}`);
+      yield rows;
+      if (rows.length < PAGE_ROWS) return;
+      after = `AND id > ${idList([rows.at(-1)!.id])}`;
     }
-  } finally {
-    await Promise.allSettled(lanes);
   }
-  await Promise.all(lanes);
+  return Array.from({ length: count }, (_, lane) => () => pagesOf(lane));
 }
 
 /** Applies the rows that are pending when it begins. Needs no Kafka. */
@@ -84,21 +76,36 @@ export async function sweep(
   const [last] = await db.rows<{ id: Id }>(`SELECT id ${pending} ORDER BY id DESC LIMIT 1`);
   if (last) await sleep(graceMs, signal);
   const startedAt = Date.now();
-  const swept = { synced: 0, parked: 0, warnings: 0, passedOver: 0, durationMs: 0 };
-  const applyAll = async (rows: Candidate[]): Promise<void> => {
-    for (const batch of inBatches(rows)) {
-      if (signal.aborted) return;
-      const { synced, parked, warnings, entries } = await applyBatch(db, pipeline, batch, {
-        path: 'reconciler',
-      });
-      swept.synced += synced;
-      swept.parked += parked;
-      swept.warnings += warnings;
-      swept.passedOver += entries.filter(({ setAside }) => setAside).length;
-      onProgress?.(swept);
-    }
+  const swept: Swept = {
+    synced: 0,
+    parked: 0,
+    skipped: 0,
+    warnings: 0,
+    passedOver: 0,
+    locked: 0,
+    lockedIds: [],
+    durationMs: 0,
   };
-  if (last) await inLanes(pagesOf(db, pipeline, pending, last.id, signal), applyAll);
+  let locked: Id[] = [];
+  const apply = async (batch: Candidate[]): Promise<void> => {
+    const applied = await applyBatch(db, pipeline, batch, POLICIES.sweep);
+    for (const name of ['synced', 'parked', 'skipped', 'warnings'] as const) swept[name] += applied[name];
+    swept.passedOver += applied.entries.filter(({ setAside }) => setAside).length;
+    locked.push(...applied.locked);
+    onProgress?.(swept);
+  };
+  if (last) await runLanes(await lanesOf(db, pipeline, pending, last.id), apply, signal);
+  // Most locks are those of another batch, and are gone in a moment.
+  for (
+    const deadline = Date.now() + LOCK_PATIENCE_MS;
+    locked.length > 0 && Date.now() < deadline && !signal.aborted;
+  ) {
+    await sleep(LOCK_PATIENCE_MS / 10, signal);
+    const again = locked.map((id) => ({ id }));
+    locked = [];
+    await runLanes([() => Readable.from([again])], apply, signal);
+  }
+  [swept.locked, swept.lockedIds] = [locked.length, locked.slice(0, LOCKED_IDS_SHOWN)];
   swept.durationMs = Date.now() - startedAt;
   if (!signal.aborted) {
     await db.run(
@@ -107,4 +114,10 @@ export async function sweep(
     );
   }
   return swept;
+}
+
+/** Names the rows that a sweep had to leave. */
+export function describeLocked({ table }: Pipeline, { locked, lockedIds }: Swept): string {
+  const ids = `${lockedIds.join(', ')}${locked > lockedIds.length ? ', …' : ''}`;
+  return `Another transaction has locked ${counted(locked, 'pending row')} of ${table} (id ${ids}). The next sweep after it ends takes what is left.`;
 }

@@ -1,4 +1,5 @@
 import { loadCheckpoint } from '../../cdc/checkpoint.js';
+import { listHeldTopics } from '../../cdc/held-events.js';
 import { listSnapshots } from '../../cdc/snapshot/requests.js';
 import { LandfallError } from '../../common/errors.js';
 import { sleep } from '../../common/lifecycle.js';
@@ -26,14 +27,25 @@ export interface Plan {
 /** How long a running reader gets to publish what is on its way. */
 const PATIENCE_MS = 4000;
 
-async function unpublished(db: Database, pipeline: Pipeline, signal: AbortSignal): Promise<string[]> {
+async function unpublished(
+  db: Database,
+  pipeline: Pipeline,
+  topic: string,
+  signal: AbortSignal,
+): Promise<string[]> {
   const upTo: Id | undefined = await newestOutboxEntry(db, pipeline);
   for (const deadline = Date.now() + PATIENCE_MS; ; await sleep(200, signal)) {
     const snapshot = (await listSnapshots(db)).some(
       ({ database, table }) => database === pipeline.database && table === pipeline.table,
     );
     const outbox = upTo !== undefined && (await newestOutboxEntry(db, pipeline, upTo)) !== undefined;
+    const held = (await listHeldTopics(db)).find((one) => one.topic === topic);
     const lacks = [
+      ...(held
+        ? [
+            `${topic} has yet to take ${counted(held.events, 'event')} that it refused. \`landfall status\` gives the cause`,
+          ]
+        : []),
       ...(snapshot
         ? [`a snapshot of ${pipeline.table} is not finished. Let \`landfall run\` finish it`]
         : []),
@@ -68,7 +80,7 @@ export async function planReplay(
       `The topic ${topic} does not exist. Check LANDFALL_PREFIX, or run \`landfall migrate\` and \`landfall snapshot\`.`,
     );
   }
-  const lacks = await unpublished(db, pipeline, signal);
+  const lacks = await unpublished(db, pipeline, topic, signal);
   const hadRows = await everHadRows(db, kafka, pipeline);
   const ranges = await admin.ranges(topic);
   const starts = since && (await admin.offsetsAt(topic, since));

@@ -1,17 +1,33 @@
-import { createHash } from 'node:crypto';
-import type { Database } from '../../mysql/database.js';
-import type { Id, Row } from '../../mysql/rows.js';
+// A replay applies a topic's events again, from its beginning to where it ended when the replay began.
+//
+// Each event carries its version, and provenance says which version a clean row holds, so a replay can run beside
+// the stream, in any order of partitions, and never takes a row back to an older value. But applied one after
+// another, the events would take a row that has no provenance through all its old versions, and a dry run would
+// count each of them. So there are two passes:
+//
+// 1. The quick pass reads everything, and only inserts what is missing. It notes the identities whose clean
+//    rows would change.
+// 2. The thorough pass reads those identities' events again, regroups them in a temporary table, and applies each
+//    identity's versions as one.
+//
+// So a row is written once or not at all. Last, the sink settles the parents that many identities share.
 import { applyBatch, finishRun } from '../../engine/apply.js';
-import type { Applied, Candidate, Mode } from '../../engine/batch.js';
+import type { Applied, Candidate, Run } from '../../engine/batch.js';
 import { identityOf } from '../../engine/entries.js';
-import { inBatches, LANES } from '../../engine/limits.js';
 import type { Change, Problem } from '../../engine/pipeline.js';
-import { withKafka } from '../../kafka/client.js';
+import { POLICIES, type Policy, type TwoPasses } from '../../engine/policies.js';
+import { pruneRecords } from '../../engine/provenance-store.js';
+import { recordedAs } from '../../engine/provenance.js';
 import { candidateOf, isEvent } from '../../events/events.js';
-import { Fetcher, type TopicRecord } from '../../kafka/fetcher.js';
+import type { TopicRecord } from '../../kafka/fetcher.js';
 import type { KafkaSettings } from '../../kafka/settings.js';
+import type { Database } from '../../mysql/database.js';
+import { qualified } from '../../mysql/sql.js';
 import { IdSet } from '../id-set.js';
+import { dealOut, runLanes } from '../lanes.js';
 import { Ledger, type TableCounts } from '../ledger.js';
+import { topicLane } from '../topic-lane.js';
+import { BloomFilter } from './bloom-filter.js';
 import type { Plan } from './plan.js';
 import { Spool } from './spool.js';
 
@@ -33,44 +49,21 @@ export interface Replayed {
   /** Staging rows that cannot be stored. The stream has parked them, or they have since been corrected. */
   refused: number;
   /** Records that are no event, or have an unknown schema. */
-  unreadable: { count: number; ofUnknownSchema: number; first?: Problem };
+  unreadable: { count: number; ofUnknownSchema: number; inUnreadableBatches: number; first?: Problem };
   examples: Change[];
   lacks: string[];
 }
 
 const EXAMPLES = 3;
 
-/** A set of fixed size that may claim to hold what it does not. Here that only costs a second look. */
-class BloomFilter {
-  readonly #bits = new Uint8Array(2 ** 23);
-
-  #bitOf(text: string): number {
-    return createHash('md5').update(text).digest().readUInt32LE() % (8 * this.#bits.length);
-  }
-
-  add(text: string): void {
-    const bit = this.#bitOf(text);
-    this.#bits[bit >> 3]! |= 1 << (bit & 7);
-  }
-
-  has(text: string): boolean {
-    const bit = this.#bitOf(text);
-    return (this.#bits[bit >> 3]! & (1 << (bit & 7))) !== 0;
-  }
-}
-
-/**
- * Replays one topic. Writing events one after another would take a row through all its old versions,
- * so the first pass only inserts what is missing. Where a row would change, a second pass collects
- * every event of its identity, and they are applied as one. A row is thus written once, or not at all.
- */
 class Replay {
   readonly #ledger: Ledger;
-  readonly #mode: Mode;
+  readonly #passes: TwoPasses;
+  readonly #run: Run;
+  /** An identity that is in here by mistake only costs a second look. */
   readonly #contested = new BloomFilter();
-  readonly #contestedPartitions = new Set<number>();
   readonly #refused = new IdSet();
-  readonly #unreadable: Replayed['unreadable'] = { count: 0, ofUnknownSchema: 0 };
+  readonly #unreadable: Replayed['unreadable'] = { count: 0, ofUnknownSchema: 0, inUnreadableBatches: 0 };
 
   constructor(
     private readonly plan: Plan,
@@ -78,20 +71,19 @@ class Replay {
   ) {
     const { into, dryRun, whole } = options;
     this.#ledger = new Ledger(plan.pipeline.sink.tables, EXAMPLES);
-    const memory = whole ? new Map<string, Row>() : undefined;
-    this.#mode = { path: 'replay', into, memory, writes: dryRun ? 'none' : 'all' };
+    this.#passes = dryRun ? POLICIES.preview : POLICIES.replay;
+    this.#run = { into, memory: whole ? new Map() : undefined };
   }
 
   async run(): Promise<Replayed> {
     const { pipeline, events, lacks } = this.plan;
-    await this.#read(
-      'reading',
-      () => true,
-      (records) => this.#insertMissing(records),
-    );
-    if (this.#contestedPartitions.size > 0) await this.#settleContested();
-    if (this.#mode.memory)
-      for (const change of await finishRun(this.options.db, pipeline, this.#mode)) this.#ledger.add(change);
+    await this.#pruneProvenance();
+    await this.#read('reading', (records) => this.#insertMissing(records));
+    if (!this.#contested.empty) await this.#settleContested();
+    const settled =
+      this.#run.memory && (await finishRun(this.options.db, pipeline, this.#passes.thorough, this.#run));
+    for (const change of settled ?? []) this.#ledger.add(change);
+    if (this.#run.into !== undefined) await this.#pruneProvenance();
     const { counts: tables, examples } = this.#ledger;
     return {
       pipeline: pipeline.name,
@@ -104,43 +96,52 @@ class Replay {
     };
   }
 
-  /** Hands over the planned records of some partitions, in batches. Lanes overlap Node's work with MySQL's. */
+  /** Drops the provenance of rows that have been deleted. That of a copy is kept only while the copy is built. */
+  async #pruneProvenance(): Promise<void> {
+    const { db, into, dryRun } = this.options;
+    const { name, database, sink } = this.plan.pipeline;
+    for (const table of dryRun ? [] : sink.tables)
+      await pruneRecords(
+        db,
+        name,
+        recordedAs(table, into),
+        into === undefined ? qualified(database, table) : undefined,
+      );
+  }
+
+  /** Hands over the planned records in batches. Every pass reads all partitions, since an identity may span several. */
   async #read(
     step: 'reading' | 'comparing versions',
-    wanted: (partition: number) => boolean,
     take: (records: TopicRecord[]) => Promise<void>,
   ): Promise<void> {
     const { topic, from, to } = this.plan;
     const { kafka, signal, onProgress } = this.options;
-    const starts = [...from].filter(([partition]) => wanted(partition));
+    const starts = [...from];
     const total = starts.reduce((sum, [partition, start]) => sum + to.get(partition)! - start, 0);
-    let [done, failed] = [0, false];
-    const runLane = (lane: number): Promise<void> =>
-      withKafka(kafka, async (client) => {
-        const own = new Map(starts.filter((_, index) => index % LANES === lane));
-        for await (const records of new Fetcher(client, topic).between(own, to)) {
-          for (const batch of inBatches(records)) {
-            if (failed) return;
-            signal.throwIfAborted();
-            await take(batch);
-          }
-          onProgress?.(step, (done += records.length), total);
-        }
-      }).catch((error: unknown) => {
-        failed = true;
-        throw error;
-      });
-    const lanes = Array.from({ length: LANES }, (_, lane) => runLane(lane));
-    await Promise.allSettled(lanes);
-    await Promise.all(lanes);
+    let done = 0;
+    const lanes = dealOut(starts).map((own) =>
+      topicLane(kafka, topic, (fetcher) => fetcher.between(new Map(own), to)),
+    );
+    await runLanes(
+      lanes,
+      (batch) => take(batch).then(() => onProgress?.(step, (done += batch.length), total)),
+      signal,
+    );
+    signal.throwIfAborted();
   }
 
-  #candidate({ value, partition, offset }: TopicRecord): Candidate | Problem {
-    return candidateOf(value, { topic: this.plan.topic, partition, offset }, this.plan.pipeline.table);
+  #candidate(record: TopicRecord): Candidate | Problem {
+    const { value, partition, offset } = record;
+    return candidateOf(
+      value,
+      { topic: this.plan.topic, partition, offset },
+      this.plan.pipeline.table,
+      record,
+    );
   }
 
-  async #apply(candidates: Candidate[], mode: Mode): Promise<Applied> {
-    const applied = await applyBatch(this.options.db, this.plan.pipeline, candidates, mode);
+  async #apply(candidates: Candidate[], policy: Policy): Promise<Applied> {
+    const applied = await applyBatch(this.options.db, this.plan.pipeline, candidates, policy, this.#run);
     for (const { id, item, state } of applied.entries)
       if (item?.rejection && state !== 'context') this.#refused.add(id);
     return applied;
@@ -155,26 +156,16 @@ class Replay {
         this.#unreadable.first ??= found;
         this.#unreadable.count++;
         if (found.cause === 'unknown-schema') this.#unreadable.ofUnknownSchema++;
+        if (found.cause === 'unreadable-batch') this.#unreadable.inUnreadableBatches++;
       }
     }
-    const { dryRun } = this.options;
-    const { entries, changes } = await this.#apply(candidates, {
-      ...this.#mode,
-      writes: dryRun ? 'none' : 'missing',
-    });
-    // A dry run meets a missing row again with each of its events, so it too is counted in the second pass.
-    const isOpen = (outcome?: string): boolean =>
-      outcome === 'changed' || (outcome === 'inserted' && dryRun === true);
-    const versions = new Map<Id | undefined, number>();
-    for (const { item } of entries) versions.set(item?.id, (versions.get(item?.id) ?? 0) + 1);
+    const { entries, changes } = await this.#apply(candidates, this.#passes.quick);
     for (const { item, candidate } of entries) {
-      // Versions that shared a batch were applied in the topic's order, which is not always staging's.
-      const reordered = item?.id !== undefined && versions.get(item.id)! > 1 && candidate!.op !== 'insert';
-      if (!isOpen(item?.outcome) && !reordered) continue;
+      // A dry run meets a missing row again with each of its events, so it too is counted in the second pass.
+      if (item?.outcome !== 'changed' && !(item?.outcome === 'inserted' && this.options.dryRun)) continue;
       this.#contested.add(identityOf(this.plan.pipeline, candidate!.copy!));
-      this.#contestedPartitions.add(candidate!.origin!.partition);
     }
-    for (const change of changes) if (!change.own || !isOpen(change.outcome)) this.#ledger.add(change);
+    for (const change of changes) if (!change.own || !change.withheld) this.#ledger.add(change);
   }
 
   async #settleContested(): Promise<void> {
@@ -192,14 +183,10 @@ class Replay {
         total += contested.length;
         return spool.add(contested);
       };
-      await this.#read(
-        'comparing versions',
-        (partition) => this.#contestedPartitions.has(partition),
-        collect,
-      );
+      await this.#read('comparing versions', collect);
       for await (const candidates of spool.batches()) {
         signal.throwIfAborted();
-        const { changes } = await this.#apply(candidates, { ...this.#mode, settle: true });
+        const { changes } = await this.#apply(candidates, this.#passes.thorough);
         for (const change of changes) this.#ledger.add(change);
         onProgress?.('settling', (done += candidates.length), total);
       }

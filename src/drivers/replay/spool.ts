@@ -1,7 +1,6 @@
 import { Connection, type MysqlSettings } from '../../mysql/connection.js';
-import { compareIds } from '../../mysql/rows.js';
 import { list } from '../../mysql/sql.js';
-import type { Candidate, Origin } from '../../engine/batch.js';
+import type { Candidate } from '../../engine/batch.js';
 import { MAX_BATCH_BYTES, MAX_BATCH_ROWS } from '../../engine/limits.js';
 import { md5 } from '../../problems/store.js';
 import { candidateOf } from '../../events/events.js';
@@ -13,24 +12,7 @@ interface Place {
   position: number;
 }
 
-type Spooled = Place & { published: number; value: Buffer };
-
-/**
- * One identity's events in the order in which they apply. That is the topic's, except that a row which was
- * published again stays before the later rows that had come meanwhile. An insert is always the latest:
- * after a TRUNCATE it has a low id.
- */
-export function inStagingOrder(events: Candidate[]): Candidate[] {
-  const ordered: Candidate[] = [];
-  for (const event of events) {
-    const isLatest = event.op === 'insert' || event.before !== undefined;
-    const at = isLatest
-      ? ordered.length
-      : ordered.findLastIndex(({ id }) => compareIds(id, event.id) <= 0) + 1;
-    ordered.splice(at, 0, event);
-  }
-  return ordered;
-}
+type Spooled = Place & { timestamp: number; readAt: number | null; value: Buffer };
 
 /** Regroups events by identity in a temporary table, so that memory does not grow with their number. */
 export class Spool {
@@ -46,7 +28,7 @@ export class Spool {
       await connection.run('SET wait_timeout = 86400');
       await connection.run(
         `CREATE TEMPORARY TABLE landfall_spool (
-           identity CHAR(32) CHARSET ascii, part INT, position BIGINT, published BIGINT, value LONGBLOB,
+           identity CHAR(32) CHARSET ascii, part INT, position BIGINT, timestamp BIGINT, readAt BIGINT, value LONGBLOB,
            PRIMARY KEY (identity, part, position)
          ) ENGINE InnoDB`,
       );
@@ -60,8 +42,8 @@ export class Spool {
   async add(records: [identity: string, record: TopicRecord][]): Promise<void> {
     if (records.length === 0) return;
     const tuples = records.map(
-      ([identity, { partition, offset, timestamp, value }]) =>
-        `(${list([md5(identity), partition, offset, timestamp, value])})`,
+      ([identity, { partition, offset, timestamp, readAt, value }]) =>
+        `(${list([md5(identity), partition, offset, timestamp, readAt, value])})`,
     );
     await this.connection.run(`INSERT INTO landfall_spool VALUES ${tuples.join()}`);
   }
@@ -87,19 +69,9 @@ export class Spool {
       const { identity, part, position } = rows.at(-1)!;
       rest = `FROM landfall_spool WHERE identity >= '${identity}' AND (identity, part, position) > ('${identity}', ${part}, ${position})`;
 
-      const groups = new Map<string, Spooled[]>();
-      for (const row of rows) groups.set(row.identity, [...(groups.get(row.identity) ?? []), row]);
-      yield [...groups.values()].flatMap((group) => {
-        // An identity spans partitions only if the topic has gained some.
-        group.sort((a, b) => (a.part === b.part ? a.position - b.position : a.published - b.published));
-        const origin = (row: Spooled): Origin => ({
-          topic: this.topic,
-          partition: row.part,
-          offset: row.position,
-        });
-        return inStagingOrder(
-          group.map((row) => candidateOf(row.value, origin(row), this.table) as Candidate),
-        );
+      yield rows.map(({ value, part: partition, position: offset, timestamp, readAt }) => {
+        const times = { timestamp, readAt: readAt ?? undefined };
+        return candidateOf(value, { topic: this.topic, partition, offset }, this.table, times) as Candidate;
       });
     }
   }

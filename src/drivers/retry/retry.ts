@@ -1,16 +1,21 @@
 import type { Database } from '../../mysql/database.js';
+import { anyCase } from '../../mysql/any-case.js';
 import { idOf, unpack, type Id, type Row } from '../../mysql/rows.js';
 import { updateRows } from '../../mysql/statements.js';
 import { applyBatch } from '../../engine/apply.js';
 import type { Candidate, Entry, Origin } from '../../engine/batch.js';
 import { MAX_BATCH_BYTES } from '../../engine/limits.js';
 import { isPending, type Pipeline, type Problem } from '../../engine/pipeline.js';
+import { POLICIES } from '../../engine/policies.js';
+import { readCopy } from '../../problems/store.js';
 import { candidateOf, isEvent } from '../../events/events.js';
 import { chunksOf, conditionOf, whereIds, type ProblemFilter } from '../../problems/filter.js';
 
 export interface Retried {
   pipeline: string;
   synced: number;
+  /** Rows for which the transform now gives `null`. */
+  skipped: number;
   /** Rows that something else has marked as done since. They leave the list. */
   alreadyDone: number;
   stillParked: number;
@@ -28,9 +33,12 @@ interface Parked extends Problem, Origin {
   rowId: string | null;
   gone: number;
   bytes: number | null;
+  /** In microseconds. The version's own time is in the copy, unless release 1 parked it. */
+  parkedAt: number;
 }
 
 const COLUMNS = `id, row_id AS rowId, gone, field, cause, message, LENGTH(row_copy) AS bytes,
+  CAST(UNIX_TIMESTAMP(created_at) * 1000000 AS SIGNED) AS parkedAt,
   topic, topic_partition AS \`partition\`, topic_offset AS offset`;
 
 /** Splits the problems so that each part's copies fit in a batch. */
@@ -49,15 +57,18 @@ function* byBytes(problems: Parked[]): Generator<Parked[]> {
 
 /** What is left of a row that is not in staging, or why that cannot be applied. */
 function candidateFrom(problem: Parked, copy: string, table: string): Candidate | Problem {
-  const { rowId, topic, partition, offset } = problem;
+  const { rowId, topic, partition, offset, parkedAt } = problem;
   const origin = { topic, partition, offset };
   if (rowId === null) {
-    const found = candidateOf(unpack<{ bytes: Buffer | null }>(copy).bytes, origin, table);
+    const found = candidateOf(unpack<{ bytes: Buffer | null }>(copy).bytes, origin, table, {
+      timestamp: parkedAt / 1000,
+    });
     return isEvent(found) ? found : problem;
   }
   // Such a copy lacks its large columns, and would sync as a row without them.
   if (problem.cause === 'too-large') return problem;
-  return { id: idOf(rowId), copy: unpack<Row>(copy), origin: topic === null ? undefined : origin };
+  const { row, seenAt = parkedAt } = readCopy(copy);
+  return { id: idOf(rowId), copy: anyCase(row), seenAt, origin: topic === null ? undefined : origin };
 }
 
 class Retry {
@@ -67,7 +78,14 @@ class Retry {
     private readonly db: Database,
     private readonly pipeline: Pipeline,
   ) {
-    this.result = { pipeline: pipeline.name, synced: 0, alreadyDone: 0, stillParked: 0, causes: [] };
+    this.result = {
+      pipeline: pipeline.name,
+      synced: 0,
+      skipped: 0,
+      alreadyDone: 0,
+      stillParked: 0,
+      causes: [],
+    };
   }
 
   async chunk(problems: Parked[]): Promise<void> {
@@ -100,7 +118,7 @@ class Retry {
   /** Gives the problems for which there was no row to apply. */
   async #apply(candidates: Map<Parked, Candidate>): Promise<Parked[]> {
     const { db, pipeline, result } = this;
-    const { entries } = await applyBatch(db, pipeline, [...candidates.values()], { path: 'retry' });
+    const { entries } = await applyBatch(db, pipeline, [...candidates.values()], POLICIES.retry);
     const byCandidate = new Map(entries.map((entry) => [entry.candidate, entry]));
     // Several problems can lead to the one row that is in staging.
     const staged = new Map<Id, Entry>();
@@ -113,7 +131,7 @@ class Retry {
       const rejection = entry?.setAside ? problem : entry?.item?.rejection;
       if (!entry) missing.push(problem);
       else if (!rejection) {
-        result[entry.item ? 'synced' : 'alreadyDone']++;
+        result[!entry.item ? 'alreadyDone' : entry.item.skipped ? 'skipped' : 'synced']++;
         settled.push(problem);
       } else {
         this.#stillParked(rejection);

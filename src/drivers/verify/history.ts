@@ -9,6 +9,7 @@ import type { Database } from '../../mysql/database.js';
 import { applyBatch } from '../../engine/apply.js';
 import type { Candidate } from '../../engine/batch.js';
 import { isPending, type Pipeline } from '../../engine/pipeline.js';
+import { POLICIES } from '../../engine/policies.js';
 import { candidateOf, isEvent } from '../../events/events.js';
 import { TopicAdmin } from '../../kafka/admin.js';
 import { withKafka, type KafkaClient } from '../../kafka/client.js';
@@ -130,7 +131,7 @@ export class HistoryCheck {
       const candidates = (await this.#read(client, from, to)).filter(
         ({ copy }) => whole || isPending(this.pipeline, copy!),
       );
-      const { entries } = await applyBatch(db, this.pipeline, candidates, { path: 'verify', writes: 'none' });
+      const { entries } = await applyBatch(db, this.pipeline, candidates, POLICIES.verify.quick);
       const storable = entries.filter(({ item }) => item?.outcome && !item.rejection);
       const missing = storable.filter(({ item }) => item!.outcome === 'inserted').length;
       if (missing > storable.length / 2) return { sampled: storable.length, missing, sign };

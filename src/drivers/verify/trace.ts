@@ -6,6 +6,8 @@ import { idList, qualified } from '../../mysql/sql.js';
 import { applyBatch } from '../../engine/apply.js';
 import type { Candidate } from '../../engine/batch.js';
 import { isPending, type Change, type Pipeline, type Problem } from '../../engine/pipeline.js';
+import { POLICIES } from '../../engine/policies.js';
+import { anyCase } from '../../mysql/any-case.js';
 import { readStaging } from '../../engine/staging.js';
 import { TopicAdmin } from '../../kafka/admin.js';
 import { withKafka } from '../../kafka/client.js';
@@ -32,7 +34,15 @@ export interface Trace {
   events: TracedEvent[];
   /** Why the topic could not be searched. */
   eventsError?: string;
-  clean: (Pick<Change, 'table' | 'key' | 'differences'> & { row: Row | null })[];
+  clean: (Pick<Change, 'table' | 'key' | 'differences'> & {
+    row: Row | null;
+    /** Its parent's newest version no longer lists it. */
+    unlisted: boolean;
+    /** The newest version that it holds, and whether Landfall inserted it. Null if it has no provenance. */
+    holds: { stagingId: Id; at: string; inserted: boolean } | null;
+  })[];
+  /** The transform gives `null` for the row. */
+  skipped: boolean;
   problems: (Problem & { kind: string; at: string })[];
 }
 
@@ -67,9 +77,9 @@ function findEvents(
       new Map(ranges.map(({ partition, high }) => [partition, high])),
     )) {
       signal.throwIfAborted();
-      for (const { value, partition, offset, timestamp } of records) {
+      for (const { value, partition, offset, timestamp, readAt } of records) {
         const event = decodeEvent(value);
-        if (!isEvent(event) || idOf(event.row.id) !== id) continue;
+        if (!isEvent(event) || idOf(anyCase(event.row).id) !== id) continue;
         const processed = committed ? offset < (committed.get(partition) ?? 0) : null;
         events.push({
           partition,
@@ -77,6 +87,7 @@ function findEvents(
           publishedAt: new Date(timestamp).toISOString(),
           processed,
           ...event,
+          readAt,
         });
       }
       onProgress?.((done += records.length), total);
@@ -89,29 +100,28 @@ function findEvents(
 async function findCleanRows(
   db: Database,
   pipeline: Pipeline,
-  candidate: Candidate,
-): Promise<Trace['clean']> {
-  const { changes } = await applyBatch(db, pipeline, [candidate], {
-    path: 'replay',
-    writes: 'none',
-    settle: true,
-  });
+  candidates: Candidate[],
+): Promise<Pick<Trace, 'clean' | 'skipped'>> {
+  const { entries, changes } = await applyBatch(db, pipeline, candidates, POLICIES.preview.thorough);
   const clean: Trace['clean'] = [];
-  for (const { table, key, id, differences } of changes) {
+  for (const { table, key, id, differences, held, outcome } of changes) {
     const rows =
       id === undefined
         ? []
         : await db.rows(`SELECT * FROM ${qualified(pipeline.database, table)} WHERE id = ${idList([id])}`);
-    clean.push({ table, key, differences, row: rows[0] ?? null });
+    const holds = held
+      ? { stagingId: held.stagingId, at: new Date(held.at / 1000).toISOString(), inserted: held.inserted }
+      : null;
+    clean.push({ table, key, differences, row: rows[0] ?? null, unlisted: outcome === 'deleted', holds });
   }
-  return clean;
+  return { clean, skipped: entries.some(({ item }) => item?.skipped) };
 }
 
 /** One row's way from staging, through its topic, into the clean tables. */
 export async function trace(options: TraceOptions, watched: WatchedTable, id: Id): Promise<Trace> {
   const { db, signal } = options;
   const { database, table, topic, pipeline } = watched;
-  const [staged] = await readStaging(db, await db.table(database, table), [id], false);
+  const [staged] = await readStaging(db, await db.table(database, table), [id], 'none');
   const result: Trace = {
     table,
     id,
@@ -121,6 +131,7 @@ export async function trace(options: TraceOptions, watched: WatchedTable, id: Id
     topic,
     events: [],
     clean: [],
+    skipped: false,
     problems: [],
   };
   try {
@@ -148,6 +159,7 @@ export async function trace(options: TraceOptions, watched: WatchedTable, id: Id
       'parked' | 'discarded' | undefined;
     result.state = isPending(pipeline, staged.row) ? (aside ?? 'pending') : 'done';
   }
-  result.clean = await findCleanRows(db, pipeline, staged ? { id } : { id, copy: result.events.at(-1)?.row });
-  return result;
+  const last = result.events.at(-1);
+  const copies = last ? [{ id, copy: anyCase(last.row), seenAt: last.committedAt ?? last.readAt }] : [];
+  return { ...result, ...(await findCleanRows(db, pipeline, staged ? [{ id }] : copies)) };
 }

@@ -1,10 +1,13 @@
 import type { Database } from '../../mysql/database.js';
-import type { Id, Row } from '../../mysql/rows.js';
+import type { Id } from '../../mysql/rows.js';
 import { idList } from '../../mysql/sql.js';
 import { applyBatch, finishRun } from '../../engine/apply.js';
-import type { Applied, Candidate, Entry, Mode } from '../../engine/batch.js';
+import type { Applied, Candidate, Entry, Run } from '../../engine/batch.js';
 import { MAX_BATCH_ROWS } from '../../engine/limits.js';
 import type { Change, Pipeline, Problem } from '../../engine/pipeline.js';
+import { laterDuplicates } from '../../engine/duplicates.js';
+import { identityOf } from '../../engine/entries.js';
+import { POLICIES } from '../../engine/policies.js';
 import { Ledger } from '../ledger.js';
 
 export interface VerifyOptions {
@@ -17,7 +20,8 @@ export interface VerifyOptions {
 }
 
 export type Finding =
-  | ({ kind: 'missing' | 'different' } & Omit<Change, 'outcome' | 'own'>)
+  | ({ kind: 'missing' | 'different' | 'unlisted' } & Omit<Change, 'outcome' | 'own'>)
+  | { kind: 'doubled'; table: string; ids: Id[] }
   | { kind: 'mislinked'; stagingId: Id; stored: Id; expected: Id }
   | ({ kind: 'unstorable'; stagingId: Id } & Problem);
 
@@ -25,12 +29,18 @@ export interface Verified {
   pipeline: string;
   /** Staging rows. */
   checked: number;
-  /** Clean rows. With `mislinked`, these are the differences. */
+  /** Clean rows. These, and all down to `mislinked`, are the differences. */
   missing: number;
   different: number;
+  /** Children that their parent's newest version no longer lists. */
+  unlisted: number;
+  /** Rows that are there more than once by their natural key. A repair leaves them. */
+  doubled: number;
   mislinked: number;
   pending: number;
   parked: number;
+  /** Done rows for which the transform gives `null`. */
+  skipped: number;
   /** Done rows that Landfall would have parked. */
   unstorable: number;
   /** After a repair: how many differences are still there. */
@@ -38,28 +48,46 @@ export interface Verified {
   findings: Finding[];
 }
 
+const KINDS = { inserted: 'missing', changed: 'different', deleted: 'unlisted' } as const;
+
 const isMislinked = ({ item }: Entry): boolean =>
   item?.link !== undefined && item.id !== undefined && item.link !== item.id;
 const differs = ({ item }: Entry): boolean => item?.outcome === 'inserted' || item?.outcome === 'changed';
 const candidatesOf = (entries: Entry[]): Candidate[] => entries.map(({ id }) => ({ id }));
+
+/** A clean row may hold the values of a later duplicate that has been set pending since, and cannot be judged. */
+async function withoutRowsInFlight(db: Database, pipeline: Pipeline, entries: Entry[]): Promise<Entry[]> {
+  const changed = entries.filter(({ item }) => item!.outcome === 'changed');
+  const pending = await laterDuplicates(
+    db,
+    pipeline,
+    await db.table(pipeline.database, pipeline.table),
+    changed,
+    'pending',
+  );
+  const inFlight = new Set(pending.map(({ row }) => identityOf(pipeline, row)));
+  return entries.filter(
+    ({ item, row }) => item!.outcome !== 'changed' || !inFlight.has(identityOf(pipeline, row)),
+  );
+}
 
 /** Compares one chunk. Only a row that differs is worth the search for a later row that overruled it. */
 async function compare(
   db: Database,
   pipeline: Pipeline,
   chunk: Candidate[],
-  mode: Mode,
+  run: Run,
   repair = false,
 ): Promise<Pick<Applied, 'entries' | 'changes'>> {
-  const { entries, changes } = await applyBatch(db, pipeline, chunk, mode);
-  const suspects = entries.filter(differs);
-  const settled = await applyBatch(db, pipeline, candidatesOf(suspects), { ...mode, settle: true });
+  const { entries, changes } = await applyBatch(db, pipeline, chunk, POLICIES.verify.quick, run);
+  const suspects = await withoutRowsInFlight(db, pipeline, entries.filter(differs));
+  const settled = await applyBatch(db, pipeline, candidatesOf(suspects), POLICIES.verify.thorough, run);
   const ids = new Set(suspects.map(({ id }) => id));
   // A missing row has no id to count it by, so it is left to the last staging row that leads to it.
   // A repair counts it at once, because it will be back by then.
   const counted = ({ id, stagingId }: Change): boolean => repair || id !== undefined || ids.has(stagingId!);
   return {
-    entries: [...entries.filter((entry) => !differs(entry)), ...settled.entries],
+    entries: [...entries.filter(({ id }) => !ids.has(id)), ...settled.entries],
     changes: [
       ...changes.filter(({ own }) => !own),
       ...settled.changes.filter((change) => change.own && counted(change)),
@@ -68,8 +96,8 @@ async function compare(
 }
 
 async function repairChunk(db: Database, pipeline: Pipeline, chunk: Candidate[]): Promise<void> {
-  const { entries } = await applyBatch(db, pipeline, chunk, { path: 'repair', writes: 'missing' });
-  await applyBatch(db, pipeline, candidatesOf(entries.filter(differs)), { path: 'repair', settle: true });
+  const { entries } = await applyBatch(db, pipeline, chunk, POLICIES.repair.quick);
+  await applyBatch(db, pipeline, candidatesOf(entries.filter(differs)), POLICIES.repair.thorough);
 }
 
 /** Runs staging through the transform and compares with the clean tables. Each chunk is read at one moment, without locks. */
@@ -83,9 +111,9 @@ export async function verify(
     `SELECT MIN(id) AS first, MAX(id) AS last FROM ${sql}`,
   );
   const { first, last } = range!;
-  const mode: Mode = { path: 'verify', writes: 'none', memory: new Map<string, Row>() };
+  const run: Run = { memory: new Map() };
   const ledger = new Ledger(pipeline.sink.tables, examples);
-  const counts = { checked: 0, mislinked: 0, pending: 0, parked: 0, unstorable: 0 };
+  const counts = { checked: 0, mislinked: 0, pending: 0, parked: 0, skipped: 0, unstorable: 0 };
   const findings: Finding[] = [];
   let remaining = 0;
 
@@ -96,12 +124,13 @@ export async function verify(
     );
     if (chunk.length === 0) break;
     after = `AND id > ${idList([chunk.at(-1)!.id])}`;
-    const { entries, changes } = await compare(db, pipeline, chunk, mode, repair);
+    const { entries, changes } = await compare(db, pipeline, chunk, run, repair);
     for (const change of changes) ledger.add(change);
     for (const entry of entries) {
       const { id: stagingId, state, setAside, item } = entry;
       counts.checked++;
       if (state === 'pending') counts[setAside ? 'parked' : 'pending']++;
+      if (item?.skipped) counts.skipped++;
       if (item?.rejection && ++counts.unstorable <= examples)
         findings.push({ kind: 'unstorable', stagingId, ...item.rejection });
       if (isMislinked(entry) && ++counts.mislinked <= examples) {
@@ -112,7 +141,7 @@ export async function verify(
       isMislinked(entry) || (entry.state === 'pending' && !entry.setAside);
     if (repair && (changes.length > 0 || entries.some(needsWork))) {
       await repairChunk(db, pipeline, chunk);
-      const left = await compare(db, pipeline, chunk, mode);
+      const left = await compare(db, pipeline, chunk, run);
       remaining += left.changes.length + left.entries.filter(isMislinked).length;
     }
     onProgress?.(
@@ -120,24 +149,33 @@ export async function verify(
       (Number(chunk.at(-1)!.id) - Number(first) + 1) / (Number(last) - Number(first) + 1),
     );
   }
-  for (const change of await finishRun(
-    db,
-    pipeline,
-    repair ? { ...mode, path: 'repair', writes: 'all' } : mode,
-  ))
+  for (const change of await finishRun(db, pipeline, POLICIES[repair ? 'repair' : 'verify'].thorough, run))
     ledger.add(change);
+  const doubles = await db.transaction(
+    async (tx) =>
+      (await pipeline.sink.findDoubles?.(
+        { tx, table: (name) => db.catalog.table(tx, pipeline.database, name) },
+        examples,
+      )) ?? [],
+    { readOnly: true },
+  );
+  const doubled = doubles.reduce((sum, { count }) => sum + count, 0);
+  for (const { table, examples: pairs } of doubles)
+    findings.push(...pairs.map((ids): Finding => ({ kind: 'doubled', table, ids })));
 
-  const total = (outcome: 'inserted' | 'changed'): number =>
+  const total = (outcome: keyof typeof KINDS): number =>
     ledger.counts.reduce((sum, table) => sum + table[outcome], 0);
   const wrong = ledger.examples.map(({ outcome, table, id, key, differences, stagingId }): Finding => {
-    return { kind: outcome === 'inserted' ? 'missing' : 'different', table, id, key, differences, stagingId };
+    return { kind: KINDS[outcome as keyof typeof KINDS], table, id, key, differences, stagingId };
   });
   return {
     pipeline: pipeline.name,
     missing: total('inserted'),
     different: total('changed'),
+    unlisted: total('deleted'),
+    doubled,
     ...counts,
-    remaining: repair ? remaining : undefined,
+    remaining: repair ? remaining + doubled : undefined,
     findings: [...wrong, ...findings],
   };
 }

@@ -2,7 +2,8 @@ import { keyOf, type Row } from '../../mysql/rows.js';
 import type { Sink } from '../../engine/pipeline.js';
 import { find } from '../../sinks/find.js';
 import { fit } from '../../sinks/fit.js';
-import { keepKnown, upsert } from '../../sinks/upsert.js';
+import type { Upsert } from '../../sinks/spec.js';
+import { upsert } from '../../sinks/upsert.js';
 
 /** Where both know a value, the first one's goes into `companies`. */
 export const COMPANY_SOURCES = ['firmographics', 'linkedin'] as const;
@@ -12,13 +13,7 @@ const PROFILE_KEY = ['company_name', 'source'];
 const NAME = ['company_crawler_name'];
 const OF_THE_SEARCH = ['score', 'candidate_name', 'candidate_url', 'doubt'];
 const SUMMARISED = ['website', 'linkedin_url', 'industry', 'employees'];
-
-/** A search replaces the one before it, but never erases what a match gave. */
-function mergeProfile(current: Row, incoming: Row): Row {
-  const merged = keepKnown(current, incoming);
-  for (const name of OF_THE_SEARCH) merged[name] = incoming[name] ?? null;
-  return merged;
-}
+const OTHERS = ['verdict', 'searched_at', 'founded', 'headquarters', 'description', 'matched_at'];
 
 function summaryOf(profiles: Row[]): Row {
   const first = (name: string): string | null =>
@@ -32,6 +27,13 @@ function summaryOf(profiles: Row[]): Row {
 
 export const companyInfoSink: Sink<Row> = {
   tables: ['companies', 'company_profiles'],
+  uses: () => ({
+    companies: { key: NAME, columns: ['company_url', 'company_info2'] },
+    company_profiles: {
+      key: PROFILE_KEY,
+      columns: ['company_id', ...OF_THE_SEARCH, ...SUMMARISED, ...OTHERS],
+    },
+  }),
 
   async write(items, target) {
     const [companies, table] = [await target.table('companies'), await target.table('company_profiles')];
@@ -43,33 +45,48 @@ export const companyInfoSink: Sink<Row> = {
       }))
       .filter(({ item }) => !item.rejection);
 
-    // A company's columns follow from all of its profiles, so the sources may come in any order.
-    const names = [...new Set(searches.map(({ values }) => values.company_name as string))].sort();
+    // The lock on a company keeps its two sources from being summed up at the same time.
     const lock = target.writes !== 'none';
-    const probes = names.map((name) => ({ company_crawler_name: name, company_name: name }));
+    const named = searches.map(({ item, company }) => ({ item, values: company }));
+    const spec: Upsert = { table: companies, key: NAME, role: 'parent' };
+    const owners = await upsert(target, spec, named);
+    const probes = [...new Set(searches.map(({ values }) => values.company_name as string))]
+      .sort()
+      .map((name) => ({ company_crawler_name: name, company_name: name }));
     if (lock) await find(target.tx, { table: companies, by: NAME, read: [], lock }, probes);
     const stored = await find(
       target.tx,
       { table, by: ['company_name'], read: ['source', ...SUMMARISED], lock },
       probes,
     );
-    const profiles = new Map<string, Row>();
-    for (const row of [...stored.flatMap(({ rows }) => rows), ...searches.map(({ values }) => values)]) {
-      const key = keyOf(row, PROFILE_KEY);
-      profiles.set(key, keepKnown(profiles.get(key) ?? {}, row));
-    }
 
-    const writes = searches.map(({ item, values, company }) => {
+    searches.forEach(({ values }, index) => (values.company_id = owners[index]!.id ?? 0));
+    // A search replaces the one before it, but never erases what a match gave.
+    const keepsKnown = (name: string): boolean => !OF_THE_SEARCH.includes(name);
+    const landings = await upsert(target, { table, key: PROFILE_KEY, role: 'own', keepsKnown }, searches);
+
+    // A company's columns follow from all of its profiles, so the sources may come in any order.
+    const profiles = new Map<string, Row>(
+      stored.flatMap(({ rows }) => rows).map((row) => [keyOf(row, PROFILE_KEY), row]),
+    );
+    searches.forEach(({ values }, index) => {
+      const key = keyOf(values, PROFILE_KEY);
+      profiles.set(key, { ...profiles.get(key), ...landings[index]!.values });
+    });
+    const summaries = searches.map(({ item, values, company }) => {
       const summary = summaryOf(
         COMPANY_SOURCES.map((source) => profiles.get(keyOf({ ...values, source }, PROFILE_KEY)) ?? {}),
       );
       const fitted = fit(companies, summary, [], item);
       // Part of an address leads somewhere else.
       if (fitted.company_url !== summary.company_url) fitted.company_url = null;
-      return { item, values: { ...company, ...fitted } };
+      const known = Object.entries(fitted).filter(([, value]) => value !== null);
+      return { item, values: { ...company, ...Object.fromEntries(known) } };
     });
-    const landings = await upsert(target, { table: companies, key: NAME, merge: keepKnown }, writes);
-    searches.forEach(({ values }, index) => (values.company_id = landings[index]!.id ?? 0));
-    await upsert(target, { table, key: PROFILE_KEY, own: true, merge: mergeProfile }, searches);
+    await upsert(
+      target,
+      { ...spec, prefer: (current, incoming) => ({ ...current, ...incoming }) },
+      summaries,
+    );
   },
 };

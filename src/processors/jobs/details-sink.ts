@@ -1,8 +1,9 @@
 import type { Row } from '../../mysql/rows.js';
 import type { Sink } from '../../engine/pipeline.js';
 import { fit } from '../../sinks/fit.js';
-import { DETAIL_SOURCES, FROM_DETAILS, jobsUpsert } from './listings-sink.js';
-import { keepKnown, upsert, type Upsert, type Write } from '../../sinks/upsert.js';
+import { DETAIL_SOURCES, FROM_DETAILS, JOB_COLUMNS, jobsUpsert } from './listings-sink.js';
+import type { Upsert, Write } from '../../sinks/spec.js';
+import { upsert } from '../../sinks/upsert.js';
 
 export interface Details {
   /** Columns of `jobs` and of `descriptions`, with `url` among both. */
@@ -10,18 +11,24 @@ export interface Details {
   description: Row;
 }
 
-/** A null value is an item without details, which writes nothing. */
-export const jobDetailsSink: Sink<Details | null> = {
+export const jobDetailsSink: Sink<Details> = {
   tables: ['companies', 'jobs', 'descriptions', DETAIL_SOURCES],
   reads: ['locations'],
+  uses: () => ({
+    jobs: {
+      key: ['url'],
+      columns: [...JOB_COLUMNS, 'employment_relationship', 'start_timeline', 'occupational_group'],
+    },
+    descriptions: { key: ['url'], columns: ['job_id', 'description', 'salary_text', 'scraped_at'] },
+    [DETAIL_SOURCES]: { key: ['url'], columns: [...FROM_DETAILS, 'enriched_before'] },
+  }),
 
   async write(items, target) {
     const jobs = await target.table('jobs');
     const descriptions = await target.table('descriptions');
     const sources = await target.table(DETAIL_SOURCES);
     const details = items
-      .flatMap((item) => {
-        if (item.value === null) return ((item.outcome = 'unchanged'), []);
+      .map((item) => {
         const { job, description } = item.value;
         return {
           item,
@@ -31,8 +38,7 @@ export const jobDetailsSink: Sink<Details | null> = {
       })
       .filter(({ item }) => !item.rejection);
 
-    const landings = await upsert(target, { ...jobsUpsert(target, jobs), merge: keepKnown }, details);
-    const changed = new Set(details.filter(({ item }) => item.outcome === 'changed').map(({ item }) => item));
+    const landings = await upsert(target, jobsUpsert(target, jobs), details);
     // Under the job's own spelling of its url, so that a job has one row whatever the collation of `jobs`.
     const urls = landings.map(({ stored, writes }) => (stored[0] ?? writes[0]!.values).url!);
 
@@ -44,8 +50,7 @@ export const jobDetailsSink: Sink<Details | null> = {
         item,
         values: { ...values(index), url: urls[index]! },
       }));
-      await upsert(target, { ...spec, key: ['url'], own: true, merge: keepKnown }, writes);
-      for (const { item } of details) if (item.outcome === 'changed') changed.add(item);
+      await upsert(target, { ...spec, key: ['url'], role: 'part', keepsKnown: () => true }, writes);
     };
     await beside({ table: sources, onInsert: ['enriched_before'] }, (index) => ({
       ...Object.fromEntries(
@@ -58,6 +63,5 @@ export const jobDetailsSink: Sink<Details | null> = {
       ...details[index]!.text,
       job_id: landings[index]!.id ?? 0,
     }));
-    for (const item of changed) item.outcome = 'changed';
   },
 };

@@ -1,15 +1,18 @@
 import type { Row } from '../../mysql/rows.js';
 import type { Notes, Pipeline } from '../../engine/pipeline.js';
-import { listingStatusSink } from './listing-status-sink.js';
+import type { TablesResult } from '../../sinks/tables/options.js';
+import { tablesSink } from '../../sinks/tables/sink.js';
 import { text } from '../values.js';
 
-function readStatus(row: Row, notes: Notes): Row {
+const TABLES = { listing_status: { key: ['url'], columns: ['removed_at'] } } as const;
+
+function readStatus(row: Row, notes: Notes): TablesResult<typeof TABLES> {
   const url = text(row.url);
   if (url === null) notes.reject('url', 'missing', "The row has no url. Set it to the listing's.");
-  return { url, removed_at: row.removed_at ?? null };
+  return { listing_status: { url, removed_at: row.removed_at ?? null } };
 }
 
-export function listingStatusPipeline(database: string): Pipeline<Row> {
+export function listingStatusPipeline(database: string): Pipeline<TablesResult<typeof TABLES>> {
   return {
     name: 'listing-status',
     table: 't_listing_status',
@@ -18,7 +21,7 @@ export function listingStatusPipeline(database: string): Pipeline<Row> {
     identity: ['url'],
     partitionBy: ['url'],
     transform: readStatus,
-    sink: listingStatusSink,
+    sink: tablesSink(TABLES),
     reconcileIntervalMs: 30_000,
   };
 }

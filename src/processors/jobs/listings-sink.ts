@@ -5,7 +5,8 @@ import { list } from '../../mysql/sql.js';
 import type { Sink, Target } from '../../engine/pipeline.js';
 import { fit } from '../../sinks/fit.js';
 import { locate, type Whereabouts } from './locations.js';
-import { keepKnown, upsert, type Landing, type Upsert } from '../../sinks/upsert.js';
+import type { Landing, Upsert } from '../../sinks/spec.js';
+import { upsert } from '../../sinks/upsert.js';
 
 export interface Listing {
   /** Columns of `jobs`, with `url` among them. */
@@ -16,6 +17,16 @@ export interface Listing {
 
 /** Both a listing and a detail page give these, and the detail page's value wins. */
 export const FROM_DETAILS = ['education', 'original_salary'];
+const FROM_LISTINGS = [
+  'position',
+  'contract_type',
+  'detailed_location',
+  'publication_date',
+  'company_id',
+  'location_id',
+];
+/** The columns that every writer of `jobs` needs. */
+export const JOB_COLUMNS = ['portal', 'order_number', 'created_at', 'updated_at', ...FROM_DETAILS];
 export const DETAIL_SOURCES = 'job_detail_sources';
 
 /** What the details pipeline has recorded of the jobs where a listing would replace such a value, by url. */
@@ -36,12 +47,12 @@ async function detailSources(target: Target, landings: Landing[]): Promise<Map<V
   return new Map(rows.map((row) => [row.url, row]));
 }
 
-function mergeListing(current: Row, incoming: Row, sources: Row | undefined): Row {
-  const merged = keepKnown(current, incoming);
+function keepDetails(current: Row, incoming: Row, sources: Row | undefined): Row {
+  const merged = { ...incoming };
   // Of a job that another program enriched, any value may be its detail page's.
   const unrecorded = current.order_number && (!sources || sources.enriched_before);
   for (const name of FROM_DETAILS) {
-    if (unrecorded || sources?.[name]) merged[name] = current[name] || merged[name]!;
+    if ((unrecorded || sources?.[name]) && current[name]) delete merged[name];
   }
   return merged;
 }
@@ -60,7 +71,8 @@ export function jobsUpsert(target: Target, table: Table): Upsert {
   return {
     table,
     key: ['url'],
-    own: true,
+    role: 'own',
+    keepsKnown: () => true,
     stamps: { created: 'created_at', updated: 'updated_at' },
     reservedUpTo: target.inPlace ? () => idsRemembered(target, table) : undefined,
   };
@@ -69,6 +81,11 @@ export function jobsUpsert(target: Target, table: Table): Upsert {
 export const jobsSink: Sink<Listing> = {
   tables: ['companies', 'jobs'],
   reads: ['locations'],
+  uses: () => ({
+    locations: { key: ['zipcode'], columns: ['city'] },
+    companies: { key: ['company_crawler_name'], columns: [] },
+    jobs: { key: ['url'], columns: [...JOB_COLUMNS, ...FROM_LISTINGS] },
+  }),
 
   async write(items, target) {
     const [companies, jobs] = [await target.table('companies'), await target.table('jobs')];
@@ -91,7 +108,7 @@ export const jobsSink: Sink<Listing> = {
 
     const employed = listings.filter(({ item }) => item.value.company !== null);
     const writes = employed.map(({ item, company }) => ({ item, values: company }));
-    const landings = await upsert(target, { table: companies, key: name }, writes);
+    const landings = await upsert(target, { table: companies, key: name, role: 'parent' }, writes);
     // A company has no id only when nothing is written. Zero then shows as a difference.
     employed.forEach(({ values }, index) => (values.company_id = landings[index]!.id ?? 0));
 
@@ -99,8 +116,8 @@ export const jobsSink: Sink<Listing> = {
     const spec: Upsert = {
       ...jobsUpsert(target, jobs),
       read: ['order_number'],
-      beforeMerge: async (found) => void (sources = await detailSources(target, found)),
-      merge: (current, incoming) => mergeListing(current, incoming, sources.get(current.url)),
+      beforeAdjust: async (found) => void (sources = await detailSources(target, found)),
+      adjust: (current, incoming) => keepDetails(current, incoming, sources.get(current.url)),
     };
     await upsert(target, spec, listings);
   },

@@ -1,7 +1,8 @@
 import { quoted } from '../../common/text.js';
 import type { Row, Value } from '../../mysql/rows.js';
 import type { Notes, Pipeline } from '../../engine/pipeline.js';
-import { sharedParentChildSink, type ParentChild } from '../../sinks/parent-child.js';
+import type { TablesResult } from '../../sinks/tables/options.js';
+import { tablesSink } from '../../sinks/tables/sink.js';
 import { KEY_PREFIX, timePart, uniqueKey } from './unique-key.js';
 import { text } from '../values.js';
 
@@ -11,6 +12,40 @@ export interface RankingKeys {
   categoryProduct?: (row: Row) => string;
   searchProduct?: (row: Row) => string;
 }
+
+const MADE_KEY = { column: 'unique_key', prefix: KEY_PREFIX };
+const NATURAL = ['mall_id', 'mall_product_id', 'ranking', 'crawl_created_at'] as const;
+const DESCRIPTION = ['product_name', 'shop_name', 'image', 'product_url', 'shop_url'] as const;
+const PARENT = { newestBy: 'crawl_created_at', nullMeansDefault: true };
+const PRODUCT = { key: ['unique_key'], own: true, nullMeansDefault: true } as const;
+
+const CATEGORY_TABLES = {
+  category_rankings: {
+    ...PARENT,
+    key: ['mall_id', 'mall_category_id'],
+    columns: ['crawl_created_at', 'mall_category_name', 'unique_key'],
+    madeKey: MADE_KEY,
+  },
+  product_category_rankings: {
+    ...PRODUCT,
+    columns: [...NATURAL, ...DESCRIPTION, 'price'],
+    references: { category_ranking_id: 'category_rankings' },
+    madeKey: { ...MADE_KEY, natural: NATURAL },
+  },
+} as const;
+
+const SEARCH_TABLES = {
+  search_query_rankings: { ...PARENT, key: ['keyword'], columns: ['crawl_created_at'] },
+  product_search_query_rankings: {
+    ...PRODUCT,
+    columns: [...NATURAL, ...DESCRIPTION, 'sponsor', 'point'],
+    references: { search_query_ranking_id: 'search_query_rankings' },
+    madeKey: { ...MADE_KEY, natural: [...NATURAL, 'sponsor'] },
+  },
+} as const;
+
+type CategoryRows = TablesResult<typeof CATEGORY_TABLES>;
+type SearchRows = TablesResult<typeof SEARCH_TABLES>;
 
 function required(row: Row, column: string, notes: Notes): string {
   return text(row[column]) ?? notes.reject(column, 'missing', `The row has no ${column}. Set one.`);
@@ -37,20 +72,20 @@ function customKey(make: ((row: Row) => string) | undefined, row: Row, notes: No
   return notes.reject('unique_key', 'bad-key', `The key function gave ${quoted(key)}. It must give text.`);
 }
 
-export function readCategoryRanking(row: Row, notes: Notes, keys: RankingKeys = {}): ParentChild {
+export function readCategoryRanking(row: Row, notes: Notes, keys: RankingKeys = {}): CategoryRows {
   const product = required(row, 'product_id', notes);
   const category = required(row, 'category_id', notes);
   const mall = number(row.mall_id) ?? required(row, 'mall_id', notes);
   const [rank, time] = [number(row.ranking), crawlTime(row, notes)];
   return {
-    parent: {
+    category_rankings: {
       mall_id: mall,
       mall_category_id: category,
       crawl_created_at: time,
       mall_category_name: text(row.category_name),
       unique_key: customKey(keys.category, row, notes) ?? uniqueKey([mall, category]),
     },
-    child: {
+    product_category_rankings: {
       // The time leads, so that one crawl's keys lie together in the index.
       unique_key:
         customKey(keys.categoryProduct, row, notes) ??
@@ -69,14 +104,14 @@ export function readCategoryRanking(row: Row, notes: Notes, keys: RankingKeys = 
   };
 }
 
-export function readSearchRanking(row: Row, notes: Notes, keys: RankingKeys = {}): ParentChild {
+export function readSearchRanking(row: Row, notes: Notes, keys: RankingKeys = {}): SearchRows {
   const product = required(row, 'product_id', notes);
   const keyword = required(row, 'keyword', notes);
   const [mall, rank, sponsor] = [number(row.mall_id), number(row.ranking), number(row.sponsor)];
   const time = crawlTime(row, notes);
   return {
-    parent: { keyword, crawl_created_at: time },
-    child: {
+    search_query_rankings: { keyword, crawl_created_at: time },
+    product_search_query_rankings: {
       unique_key:
         customKey(keys.searchProduct, row, notes) ??
         uniqueKey([timePart(time), mall, keyword, rank, product, sponsor]),
@@ -96,9 +131,8 @@ export function readSearchRanking(row: Row, notes: Notes, keys: RankingKeys = {}
 }
 
 const COMMON = { mark: { column: 'status', pending: 0, done: 1 }, reconcileIntervalMs: 300_000 };
-const NATURAL = ['mall_id', 'mall_product_id', 'ranking', 'crawl_created_at'];
 
-export function categoryRankingsPipeline(database: string, keys: RankingKeys = {}): Pipeline<ParentChild> {
+export function categoryRankingsPipeline(database: string, keys: RankingKeys = {}): Pipeline<CategoryRows> {
   return {
     ...COMMON,
     name: 'category-rankings',
@@ -108,25 +142,11 @@ export function categoryRankingsPipeline(database: string, keys: RankingKeys = {
     identity: ['mall_id', 'category_id', 'product_id', 'ranking', 'crawl_created_at'],
     partitionBy: ['mall_id', 'category_id'],
     transform: (row, notes) => readCategoryRanking(row, notes, keys),
-    sink: sharedParentChildSink(
-      {
-        parent: {
-          table: 'category_rankings',
-          key: ['mall_id', 'mall_category_id'],
-          newestBy: 'crawl_created_at',
-        },
-        child: {
-          table: 'product_category_rankings',
-          parentColumn: 'category_ranking_id',
-          key: ['unique_key'],
-        },
-      },
-      { column: 'unique_key', prefix: KEY_PREFIX, natural: NATURAL },
-    ),
+    sink: tablesSink(CATEGORY_TABLES),
   };
 }
 
-export function searchRankingsPipeline(database: string, keys: RankingKeys = {}): Pipeline<ParentChild> {
+export function searchRankingsPipeline(database: string, keys: RankingKeys = {}): Pipeline<SearchRows> {
   return {
     ...COMMON,
     name: 'search-rankings',
@@ -136,16 +156,6 @@ export function searchRankingsPipeline(database: string, keys: RankingKeys = {})
     identity: ['keyword', 'mall_id', 'product_id', 'ranking', 'sponsor', 'crawl_created_at'],
     partitionBy: ['keyword'],
     transform: (row, notes) => readSearchRanking(row, notes, keys),
-    sink: sharedParentChildSink(
-      {
-        parent: { table: 'search_query_rankings', key: ['keyword'], newestBy: 'crawl_created_at' },
-        child: {
-          table: 'product_search_query_rankings',
-          parentColumn: 'search_query_ranking_id',
-          key: ['unique_key'],
-        },
-      },
-      { column: 'unique_key', prefix: KEY_PREFIX, natural: [...NATURAL, 'sponsor'] },
-    ),
+    sink: tablesSink(SEARCH_TABLES),
   };
 }

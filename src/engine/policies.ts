@@ -1,0 +1,47 @@
+import type { Target } from './pipeline.js';
+
+/** What a batch is counted under. `repair` is `verify --repair`, and `retry` is `problems retry`. */
+export type Path = 'stream' | 'reconciler' | 'retry' | 'replay' | 'repair' | 'verify';
+
+/** All that differs between the drivers of `applyBatch`. */
+export interface Policy {
+  path: Path;
+  /** `arrivals` are rows that are not done. `all` looks at done rows too, and reports on every clean row. */
+  rows: 'arrivals' | 'all';
+  writes: Target['writes'];
+  /** What to do with a row that is parked with this very content. */
+  parked: 'retry' | 'skip';
+  /** What to do with a staging row that another transaction has locked. */
+  locked: 'wait' | 'skip';
+  /**
+   * When to look in staging for later rows of the same identity, which only provenance makes needless.
+   * `first` is slower, but makes and reports no passing change.
+   */
+  duplicates: 'first' | 'if-changed' | 'never';
+}
+
+/** A driver that revisits rows makes a quick pass over all, and a thorough one over those that would change. */
+export interface TwoPasses {
+  quick: Policy;
+  thorough: Policy;
+}
+
+const ARRIVALS = { rows: 'arrivals', writes: 'all', duplicates: 'if-changed' } as const;
+
+function twoPasses(path: Path, parked: Policy['parked'], writes: 'all' | 'none'): TwoPasses {
+  const common = { path, parked, rows: 'all', locked: 'wait' } as const;
+  return {
+    quick: { ...common, writes: writes === 'all' ? 'missing' : 'none', duplicates: 'never' },
+    thorough: { ...common, writes, duplicates: 'first' },
+  };
+}
+
+export const POLICIES = {
+  stream: { ...ARRIVALS, path: 'stream', parked: 'retry', locked: 'wait' },
+  sweep: { ...ARRIVALS, path: 'reconciler', parked: 'skip', locked: 'skip' },
+  retry: { ...ARRIVALS, path: 'retry', parked: 'retry', locked: 'wait' },
+  replay: twoPasses('replay', 'retry', 'all'),
+  preview: twoPasses('replay', 'retry', 'none'),
+  repair: twoPasses('repair', 'retry', 'all'),
+  verify: twoPasses('verify', 'skip', 'none'),
+} satisfies Record<string, Policy | TwoPasses>;

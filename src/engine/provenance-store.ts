@@ -1,0 +1,177 @@
+// The table landfall_provenance. One INSERT gives a batch's clean rows consecutive ids, so one record covers a
+// run of them. A row that is updated later gets a record of its own, which each further update replaces.
+import { compareIds, idOf, type Id } from '../mysql/rows.js';
+import type { Session } from '../mysql/session.js';
+import { idList, literal } from '../mysql/sql.js';
+import type { Version } from './versions.js';
+
+/** Says that some columns of a clean row hold the values of one version. */
+export interface Claim {
+  version: Version;
+  columns: string[];
+}
+
+export interface RowProvenance {
+  /** Of the clean row. */
+  id: Id;
+  /** A short hash of its key. It tells when the id has gone to another writer's row. */
+  key: number;
+  claims: Claim[];
+}
+
+export interface ProvenanceRecord {
+  table: string;
+  /** Landfall inserted these rows, rather than updated them. */
+  inserted: boolean;
+  writtenAt: number;
+  rows: RowProvenance[];
+}
+
+/** One entry for each claim, in lists that are short in JSON because neighbours differ little. */
+interface Packed {
+  shapes: string[][];
+  shape: number[];
+  clean: Id[];
+  staging: Id[];
+  at: Id[];
+  /** In base64, three bytes of the key's hash and three of the identity's. */
+  hashes: string;
+}
+
+/** A record stays within one such block of ids, so that the index finds it from any of its rows. */
+const BLOCK_IDS = 128;
+
+function blockStart(id: Id): Id {
+  if (typeof id === 'number') return Math.floor(id / BLOCK_IDS) * BLOCK_IDS;
+  return idOf(BigInt(id) & -BigInt(BLOCK_IDS));
+}
+
+/** A number is given as its difference from the one before it. An id past 2^53 stays as it is. */
+function toSteps(values: Id[]): Id[] {
+  let last = 0;
+  return values.map((value) => (typeof value === 'number' ? -last + (last = value) : value));
+}
+
+function fromSteps(steps: Id[]): Id[] {
+  let last = 0;
+  return steps.map((step) => (typeof step === 'number' ? (last += step) : step));
+}
+
+const sameNames = (a: string[], b: string[]): boolean =>
+  a === b || (a.length === b.length && a.every((name, index) => name === b[index]));
+
+export function packRows(rows: RowProvenance[]): string {
+  const [shapes, shape, clean, staging, at]: [string[][], number[], Id[], Id[], Id[]] = [[], [], [], [], []];
+  const hashes = Buffer.allocUnsafe(6 * rows.reduce((sum, { claims }) => sum + claims.length, 0));
+  for (const { id, key, claims } of rows) {
+    for (const { version, columns } of claims) {
+      hashes.writeUIntBE(key * 2 ** 24 + version.identity, 6 * shape.length, 6);
+      const known = shapes.findIndex((names) => sameNames(names, columns));
+      shape.push(known < 0 ? shapes.push(columns) - 1 : known);
+      clean.push(id);
+      staging.push(version.id);
+      at.push(version.at);
+    }
+  }
+  const steps = { clean: toSteps(clean), staging: toSteps(staging), at: toSteps(at) };
+  return JSON.stringify({ shapes, shape, ...steps, hashes: hashes.toString('base64') } satisfies Packed);
+}
+
+export function unpackRows(text: string): RowProvenance[] {
+  const packed = JSON.parse(text) as Packed;
+  const [staging, at] = [fromSteps(packed.staging), fromSteps(packed.at)];
+  const hashes = Buffer.from(packed.hashes, 'base64');
+  const rows: RowProvenance[] = [];
+  fromSteps(packed.clean).forEach((id, index) => {
+    if (rows.at(-1)?.id !== id) rows.push({ id, key: hashes.readUIntBE(6 * index, 3), claims: [] });
+    rows.at(-1)!.claims.push({
+      version: {
+        id: staging[index]!,
+        at: at[index] as number,
+        identity: hashes.readUIntBE(6 * index + 3, 3),
+      },
+      columns: packed.shapes[packed.shape[index]!]!,
+    });
+  });
+  return rows;
+}
+
+function byBlock<T>(values: T[], idOfValue: (value: T) => Id): Map<Id, T[]> {
+  const blocks = new Map<Id, T[]>();
+  for (const value of values.toSorted((a, b) => compareIds(idOfValue(a), idOfValue(b)))) {
+    const start = blockStart(idOfValue(value));
+    if (!blocks.get(start)?.push(value)) blocks.set(start, [value]);
+  }
+  return blocks;
+}
+
+export async function writeRecords(
+  session: Session,
+  pipeline: string,
+  records: ProvenanceRecord[],
+): Promise<void> {
+  const tuples = records.flatMap(({ table, inserted, writtenAt, rows }) =>
+    [...byBlock(rows, ({ id }) => id).values()].map(
+      (block) =>
+        `(${literal(pipeline)}, ${literal(table)}, ${idList([block[0]!.id, block.at(-1)!.id])},
+          ${inserted ? writtenAt : 0}, ${writtenAt}, ${literal(packRows(block))})`,
+    ),
+  );
+  if (tuples.length === 0) return;
+  await session.run(
+    `INSERT INTO landfall_provenance (pipeline, clean_table, first_id, last_id, inserted_at, written_at, versions)
+     VALUES ${tuples.join()} AS new
+     ON DUPLICATE KEY UPDATE last_id = new.last_id, written_at = new.written_at, versions = new.versions`,
+  );
+}
+
+/** The records that may cover the ids, oldest first. */
+export async function readRecords(
+  session: Session,
+  pipeline: string,
+  table: string,
+  ids: Id[],
+): Promise<ProvenanceRecord[]> {
+  const ranges = [...byBlock(ids, (id) => id)].map(
+    ([start, block]) => `first_id BETWEEN ${idList([start])} AND ${idList([block.at(-1)!])}`,
+  );
+  const rows = await session.rows<{ inserted: number; writtenAt: number; versions: string }>(
+    `SELECT inserted_at > 0 AS inserted, written_at AS writtenAt, versions FROM landfall_provenance
+     WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)} AND (${ranges.join(' OR ')})
+       AND (last_id > first_id OR last_id IN (${idList(ids)}))`,
+  );
+  return rows
+    .sort((a, b) => a.writtenAt - b.writtenAt)
+    .map(({ inserted, writtenAt, versions }) => ({
+      table,
+      inserted: inserted === 1,
+      writtenAt,
+      rows: unpackRows(versions),
+    }));
+}
+
+/** Deletes the records of a clean table, given in SQL, that cover no row any more. Without it, deletes all. */
+export async function pruneRecords(
+  session: Session,
+  pipeline: string,
+  table: string,
+  clean?: string,
+): Promise<void> {
+  const ofTable = `FROM landfall_provenance WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)}`;
+  const covers = clean
+    ? `EXISTS (SELECT 1 FROM ${clean} c WHERE c.id BETWEEN first_id AND last_id)`
+    : 'FALSE';
+  for (let after = ''; ;) {
+    const chunk = await session.rows<{ first: Id; writtenAt: number; covers: number }>(
+      `SELECT first_id AS first, written_at AS writtenAt, ${covers} AS covers ${ofTable} ${after} ORDER BY first_id LIMIT 1000`,
+    );
+    if (chunk.length === 0) return;
+    after = `AND first_id > ${idList([chunk.at(-1)!.first])}`;
+    // A record that has been written again since is left alone.
+    const stale = chunk
+      .filter((one) => !one.covers)
+      .map((one) => `(${idList([one.first])}, ${one.writtenAt})`);
+    if (stale.length > 0)
+      await session.run(`DELETE ${ofTable} AND (first_id, written_at) IN (${stale.join()})`);
+  }
+}

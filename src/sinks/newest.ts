@@ -1,0 +1,74 @@
+// Each column of a clean row takes the value of the newest version that sets it. That makes the result the same
+// whatever the order and the batching, also where a version leaves some columns alone.
+import type { Claim } from '../engine/provenance-store.js';
+import type { Version, VersionOrder } from '../engine/versions.js';
+import type { Row } from '../mysql/rows.js';
+import type { Landing, Upsert, Write } from './spec.js';
+
+type Order = Pick<VersionOrder, 'compare'>;
+
+const sameVersion = (a: Version, b: Version | undefined): boolean => a.id === b?.id && a.at === b.at;
+
+/** A version as provenance keeps it, which outlasts the row's time in staging. */
+export const asRecorded = ({ id, at, identity }: Version): Version => ({ id, at, identity });
+
+export function columnsSetBy({ values, lists }: Write, { keepsKnown }: Pick<Upsert, 'keepsKnown'>): string[] {
+  const names = Object.keys(values);
+  const set = keepsKnown ? names.filter((name) => values[name] !== null || !keepsKnown(name)) : names;
+  return lists ? [...set, ...lists] : set;
+}
+
+/** By column or list, the last of the writes that sets it. */
+export function lastWriters(writes: Write[], spec: Pick<Upsert, 'keepsKnown'>): Map<string, Write> {
+  const writers = new Map<string, Write>();
+  for (const write of writes) for (const name of columnsSetBy(write, spec)) writers.set(name, write);
+  return writers;
+}
+
+/**
+ * Sets the landing's values and lists, and gives the claims that the row has once they are written.
+ * Those are the very `claims` if nothing in them changes.
+ */
+export function chooseNewest(
+  landing: Landing,
+  spec: Pick<Upsert, 'keepsKnown'>,
+  claims: Claim[],
+  order?: Order,
+): Claim[] {
+  const { writes } = landing;
+  const [first] = writes as [Write];
+  if (writes.length === 1 && claims.length === 0 && !spec.keepsKnown && !first.lists) {
+    landing.values = first.values;
+    return order ? [{ version: first.item.version!, columns: Object.keys(first.values) }] : claims;
+  }
+
+  if (order) writes.sort((a, b) => order.compare(a.item.version!, b.item.version!));
+  const before = new Map(
+    claims.flatMap(({ version, columns }) => columns.map((name) => [name, version] as const)),
+  );
+  // A version that comes again says anew what it sets, since the transform may have been mended.
+  const holders = new Map(
+    [...before].filter(([, held]) => !writes.some(({ item }) => sameVersion(held, item.version))),
+  );
+  const values: Row = {};
+  for (const [name, write] of lastWriters(writes, spec)) {
+    const [held, { version }] = [holders.get(name), write.item];
+    if (order && held && order.compare(held, version!) > 0) continue;
+    if (write.lists?.includes(name)) (landing.lists ??= new Map()).set(name, write);
+    else values[name] = write.values[name]!;
+    if (order && (!held || order.compare(asRecorded(version!), held) > 0)) holders.set(name, version!);
+  }
+  landing.values = values;
+  if (
+    holders.size === before.size &&
+    [...holders].every(([name, held]) => sameVersion(held, before.get(name)))
+  )
+    return claims;
+
+  const next: Claim[] = [];
+  for (const [name, version] of holders) {
+    if (!next.find((claim) => sameVersion(claim.version, version))?.columns.push(name))
+      next.push({ version, columns: [name] });
+  }
+  return next;
+}

@@ -1,0 +1,92 @@
+// A table with `replace: true` holds, for each own row, the children that its newest version lists.
+import type { Target } from '../../engine/pipeline.js';
+import type { Id } from '../../mysql/rows.js';
+import { ident, idList } from '../../mysql/sql.js';
+import type { Stored } from '../find.js';
+import { respell } from '../fit.js';
+import type { Landing, Upsert } from '../spec.js';
+import { noteOutcome, upsert } from '../upsert.js';
+import type { Rule } from './options.js';
+import type { TableRow } from './rows.js';
+
+/** The name under which versions compete for the table's list, as they do for a column of the own row. */
+export const listName = ({ name }: Rule): string => `${name}[]`;
+
+async function deleteUnlisted(
+  target: Target,
+  rule: Rule,
+  { table, key }: Upsert,
+  owners: Landing[],
+  listed: Set<Id | undefined>,
+): Promise<void> {
+  const byId = new Map(owners.map((owner) => [owner.id!, owner.lists!.get(listName(rule))!.item]));
+  if (byId.size === 0) return;
+  const [column] = rule.references.find(([, to]) => to.role === 'own')!;
+  const children = await target.tx.rows<Stored & { $owner: Id }>(
+    `SELECT id, ${ident(column)} AS \`$owner\`, ${key.map((name) => `${table.read(name)} AS ${ident(name)}`).join()}
+     FROM ${table.sql} WHERE ${ident(column)} IN (${idList([...byId.keys()])})`,
+  );
+  const unlisted = children.filter(({ id }) => !listed.has(id));
+  respell(table, key, unlisted);
+  const withheld = target.writes !== 'all';
+  for (const { id, $owner, ...values } of unlisted) {
+    const item = byId.get($owner)!;
+    noteOutcome(item, 'changed');
+    const { stagingId } = item;
+    target.changes?.push({
+      table: table.name,
+      own: true,
+      id,
+      key: values,
+      outcome: 'deleted',
+      withheld,
+      differences: [],
+      stagingId,
+    });
+  }
+  if (!withheld && unlisted.length > 0)
+    await target.tx.run(`DELETE FROM ${table.sql} WHERE id IN (${idList(unlisted.map(({ id }) => id))})`);
+}
+
+async function replaceFor(
+  target: Target,
+  rule: Rule,
+  spec: Upsert,
+  owners: Landing[],
+  rows: TableRow[],
+): Promise<void> {
+  const listing = owners.filter(({ lists }) => lists?.has(listName(rule)));
+  const newest = new Set(listing.map(({ lists }) => lists!.get(listName(rule))!.item));
+  // An older version may still fill a column that the newer ones leave alone.
+  for (const row of rows) row.updateOnly = !newest.has(row.item);
+  const landings = await upsert(target, spec, rows);
+  rows.forEach((row, index) => ([row.landing, row.id] = [landings[index], landings[index]!.id]));
+  const listed = new Set(rows.filter(({ updateOnly }) => !updateOnly).map(({ id }) => id));
+  await deleteUnlisted(
+    target,
+    rule,
+    spec,
+    listing.filter(({ outcome }) => outcome !== 'inserted'),
+    listed,
+  );
+}
+
+/** `owns` are the batch's own rows, which have been written. */
+export async function replaceChildren(
+  target: Target,
+  rule: Rule,
+  spec: Upsert,
+  owns: TableRow[],
+  rows: TableRow[],
+): Promise<void> {
+  const ownerOf = new Map(owns.map(({ item, landing }) => [item, landing!]));
+  // A pass that only inserts what is missing cannot tell yet whether a stored row's list is the newest.
+  const isDeferred = (owner: Landing): boolean => target.writes === 'missing' && owner.outcome !== 'inserted';
+  for (const deferred of [false, true]) {
+    const owners = [...new Set(ownerOf.values())].filter((owner) => isDeferred(owner) === deferred);
+    const theirs = rows.filter(({ item }) => isDeferred(ownerOf.get(item)!) === deferred);
+    await replaceFor(deferred ? { ...target, writes: 'none' } : target, rule, spec, owners, theirs);
+    for (const { item, landing } of deferred ? theirs : [])
+      if (landing!.outcome === 'inserted') noteOutcome(item, 'changed');
+  }
+}

@@ -1,0 +1,118 @@
+import type { Doubles, Item, Sink, TableUse, Target } from '../../engine/pipeline.js';
+import type { Table } from '../../mysql/catalog.js';
+import type { Upsert } from '../spec.js';
+import { upsert } from '../upsert.js';
+import { findDoubles, findUnderOtherKeys } from './made-keys.js';
+import { rulesOf, type Rule, type TablesOptions, type TablesResult } from './options.js';
+import { finishParents, preferGreatest, writeParents } from './parents.js';
+import { listName, replaceChildren } from './replace.js';
+import { checkReferences, checkRequired, fitRows, link, lookUp, type TableRow } from './rows.js';
+import { checkShape, type Shaped } from './shape.js';
+
+function specOf(target: Target, rule: Rule, table: Table): Upsert {
+  const { key, role, newestBy, madeKey, references } = rule;
+  return {
+    table,
+    key,
+    role: role as Upsert['role'],
+    prefer: newestBy && preferGreatest(rule),
+    onInsert: madeKey && [madeKey.column],
+    beforeInsert: checkRequired(rule, table),
+    fallback:
+      madeKey?.natural &&
+      ((missing, read) => findUnderOtherKeys(target, rule, table, missing as TableRow[], read)),
+    // A row that refers to a duplicate of its parent stays where it is.
+    adjust(stored, incoming, { writes }) {
+      const { parents = [] } = writes.at(-1) as Partial<TableRow>;
+      const staying = references.filter(([column], index) =>
+        parents[index]?.landing?.stored.some(({ id }, position) => position > 0 && id === stored[column]),
+      );
+      return staying.reduce((values, [column]) => ({ ...values, [column]: stored[column]! }), incoming);
+    },
+  };
+}
+
+async function write(rules: Rule[], items: Item<Shaped>[], target: Target): Promise<void> {
+  const tables = new Map<Rule, Table>();
+  for (const rule of rules) tables.set(rule, await target.table(rule.table));
+  const batch = fitRows(rules, tables, items);
+  const rowsOf = (rule: Rule): TableRow[] => {
+    const rows: TableRow[] = [];
+    for (const [item, byRule] of batch)
+      if (!item.rejection) for (const row of byRule.get(rule) ?? []) if (row) rows.push(row);
+    return rows;
+  };
+  // All that can park a row comes before the first write.
+  for (const rule of rules) {
+    if (rule.role === 'lookup') await lookUp(target, rule, tables.get(rule)!, rowsOf(rule));
+    else checkReferences(rule, tables.get(rule)!, rowsOf(rule));
+  }
+
+  const owns = rowsOf(rules.find(({ role }) => role === 'own')!);
+  for (const rule of rules.filter(({ replace }) => replace)) {
+    for (const own of owns) if (batch.get(own.item)!.has(rule)) (own.lists ??= []).push(listName(rule));
+  }
+  for (const rule of rules.filter(({ role }) => role !== 'lookup')) {
+    // The children of a row that an older version listed, and that is not stored, are not written either.
+    const rows = rowsOf(rule).filter(
+      ({ parents }) => !parents.some((one) => one?.updateOnly && one.id === undefined),
+    );
+    const spec = specOf(target, rule, tables.get(rule)!);
+    link(rule, rows);
+    if (rule.replace) await replaceChildren(target, rule, spec, owns, rows);
+    else {
+      const landings = await (rule.role === 'parent'
+        ? writeParents(target, rule, spec, rows)
+        : upsert(target, spec, rows));
+      rows.forEach((row, index) => ([row.landing, row.id] = [landings[index], landings[index]!.id]));
+    }
+  }
+}
+
+function usesOf(rules: Rule[], samples: Shaped[]): Record<string, TableUse> {
+  const uses: Record<string, TableUse> = {};
+  for (const { name, table, key, columns, references, replace } of rules) {
+    const seen = samples
+      .flatMap((sample) => [sample[name] ?? []].flat())
+      .flatMap((row) => Object.keys(row ?? {}));
+    const all = [
+      ...(uses[table]?.columns ?? []),
+      ...(columns ?? seen),
+      ...references.map(([column]) => column),
+    ];
+    const others = [...new Set(all)].filter((column) => !key.includes(column));
+    uses[table] = { key, columns: others, incomplete: !columns && seen.length === 0, deletes: replace };
+  }
+  return uses;
+}
+
+/**
+ * A sink that is described by its tables. The transform returns a row, a list of rows or nothing for each.
+ * Every table that is written needs an auto-increment `id`.
+ */
+export function tablesSink<const Options extends TablesOptions>(
+  options: Options,
+): Sink<TablesResult<Options>> {
+  const rules = rulesOf(options);
+  const namesOf = (some: Rule[]): string[] => [...new Set(some.map(({ table }) => table))];
+  const sink: Sink<Shaped> = {
+    tables: namesOf(rules.filter(({ role }) => role !== 'lookup')),
+    reads: namesOf(rules.filter(({ role }) => role === 'lookup')),
+    uses: (samples) => usesOf(rules, samples),
+    check: (result, notes) => checkShape(rules, result, notes),
+    write: (items, target) => write(rules, items, target),
+
+    async finish(target) {
+      for (const rule of rules.filter(({ role }) => role === 'parent'))
+        await finishParents(target, rule, specOf(target, rule, await target.table(rule.table)));
+    },
+
+    async findDoubles(target, examples) {
+      const doubles: Doubles[] = [];
+      for (const rule of rules.filter(({ role }) => role === 'own' || role === 'part'))
+        doubles.push(...(await findDoubles(target, rule, examples)));
+      return doubles;
+    },
+  };
+  return sink as unknown as Sink<TablesResult<Options>>;
+}
