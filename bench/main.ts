@@ -9,10 +9,10 @@ import { capture } from './scenarios/capture.js';
 import { drain, jobs, timeDrain } from './scenarios/drain.js';
 import { idle } from './scenarios/idle.js';
 import { instances } from './scenarios/instances.js';
+import { idlePatch, ownEncoder, rawText } from './scenarios/internals.js';
 import { latency } from './scenarios/latency.js';
 import { limit } from './scenarios/limit.js';
 import { poller } from './scenarios/poller.js';
-import { rawText } from './scenarios/raw-text.js';
 import { rebuild } from './scenarios/rebuild.js';
 import { outbox, reconcile } from './scenarios/reconcile.js';
 import { replay } from './scenarios/replay.js';
@@ -32,6 +32,8 @@ const GROUPS: Scenario[][] = [
   [capture],
   [latency],
   [rawText],
+  [ownEncoder],
+  [idlePatch],
   [snapshot],
   [idle],
   [instances],

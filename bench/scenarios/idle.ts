@@ -5,10 +5,14 @@ import { cpuSeconds, now } from '../support/measure.js';
 import { createSite } from '../support/site.js';
 import { RANKINGS } from '../support/workloads.js';
 
-async function* run(bench: Bench) {
+export async function* timeIdling(
+  bench: Bench,
+  side: string,
+  env?: NodeJS.ProcessEnv,
+): AsyncGenerator<void, void> {
   const ms = 1000 * bench.options.seconds;
   await using site = await createSite(bench, RANKINGS);
-  const service = site.start(['run'], 'idle');
+  const service = site.start(['run'], side, env);
   await service.ready();
   await sleep(ms, bench.signal);
   try {
@@ -20,7 +24,7 @@ async function* run(bench: Bench) {
       await site.fill(1);
       await site.drained(service);
       await site.check();
-      yield bench.record('idle', { cpuPercent, peakMb: service.peakMb() });
+      yield bench.record(side, { cpuPercent, peakMb: service.peakMb() });
     }
   } finally {
     // Only a clean stop writes the profile.
@@ -30,7 +34,7 @@ async function* run(bench: Bench) {
 
 export const idle: Scenario = {
   name: 'idle',
-  run,
+  run: (bench) => timeIdling(bench, 'idle'),
   lines: () => [
     { measure: 'Idle service', figure: 'idle.cpuPercent', unit: '% of a core', target: { atMost: 2 } },
   ],

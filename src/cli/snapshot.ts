@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { listHeldTopics } from '../cdc/held-events.js';
 import { snapshotWithoutReader } from '../cdc/reader.js';
 import {
   listSnapshots,
@@ -20,6 +21,8 @@ import { withDeployment } from './context.js';
 import { printJson, Progress } from './output.js';
 
 const ASKED_FOR = 'asked for';
+/** How long a topic may refuse writes before it counts as failed. A broker's failover takes less. */
+const REFUSAL_PATIENCE_MS = 15_000;
 
 /** The tables that a name stands for, whether or not they exist. */
 async function tablesNamed(
@@ -78,6 +81,19 @@ async function snapshot(
     if (underWay.get(table)?.failure) await saveFailure(db, table, null);
   }
 
+  const stuckSince = new Map<string, number>();
+  /** Whether events still wait for one of the topics. A topic that takes none of them for long has failed. */
+  const anyHeld = async (): Promise<boolean> => {
+    const held = await listHeldTopics(db);
+    for (const { topic, since, reason } of held) {
+      const [table, oldest] = [[...tables].find((one) => one.topic === topic), `${topic} ${since.getTime()}`];
+      if (!stuckSince.has(oldest)) stuckSince.set(oldest, Date.now());
+      if (table && Date.now() - stuckSince.get(oldest)! > REFUSAL_PATIENCE_MS)
+        fail(table, `${topic} refuses writes. ${reason} The reader will keep trying.`);
+    }
+    return held.some(({ topic }) => topics().includes(topic));
+  };
+
   const progress = new Progress();
   for (;;) {
     const requests = await unfinished();
@@ -87,7 +103,7 @@ async function snapshot(
           table,
           `${table.database}.${table.table} cannot be read. ${failure} The reader will keep trying.`,
         );
-    if (requests.every(([, { failure }]) => failure)) break;
+    if (!(await anyHeld()) && requests.every(([table]) => !tables.has(table))) break;
     if (signal.aborted)
       throw new LandfallError('Interrupted. The reader, or this command, will go on from there.');
     if (await snapshotWithoutReader({ db, kafka, pipelines, log }, signal)) continue;

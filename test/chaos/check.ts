@@ -51,7 +51,12 @@ export function checkCleanTables(mysql: Connection, expected: Expectation) {
 }
 
 /** Staging's marks, and Landfall's own tables. */
-export function checkBookkeeping(mysql: Connection, { titles, parked }: Expectation) {
+export function checkBookkeeping(mysql: Connection, { titles, parked }: Expectation, purged: boolean) {
+  const [categories, searches] = [titles.t_category_rankings.size, titles.t_sq_rankings.size - parked.size];
+  // A purged row has no done mark, so it may count again when its event comes again.
+  const synced = purged
+    ? `LEAST(SUM(synced), IF(pipeline = 'search-rankings', ${searches}, ${categories}))`
+    : 'SUM(synced)';
   return runChecks(mysql, [
     [
       'staging rows with no link to their job',
@@ -70,11 +75,8 @@ export function checkBookkeeping(mysql: Connection, { titles, parked }: Expectat
     ],
     [
       'rows counted as synced',
-      [
-        `category-rankings ${titles.t_category_rankings.size}`,
-        `search-rankings ${titles.t_sq_rankings.size - parked.size}`,
-      ],
-      "SELECT pipeline, SUM(synced) FROM landfall_tallies WHERE pipeline <> 'jobs' GROUP BY pipeline",
+      [`category-rankings ${categories}`, `search-rankings ${searches}`],
+      `SELECT pipeline, ${synced} FROM landfall_tallies WHERE pipeline <> 'jobs' GROUP BY pipeline`,
     ],
   ]);
 }

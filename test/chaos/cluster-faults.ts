@@ -92,6 +92,7 @@ export function clusterFaults(cluster: TestCluster): Kind[] {
     {
       target: 'Kafka',
       name: 'restarted broker by broker',
+      copies: 1,
       async inflict() {
         for (const broker of cluster.nodes) {
           await broker.stop();
@@ -158,7 +159,7 @@ export function clusterFaults(cluster: TestCluster): Kind[] {
       target: 'Link',
       name: 'to a broker cut',
       slow: true,
-      copies: 2,
+      copies: 8,
       inflict({ dice }) {
         const { link } = dice.draw([...cluster.nodes]);
         link.cut();
@@ -168,7 +169,7 @@ export function clusterFaults(cluster: TestCluster): Kind[] {
     {
       target: 'MySQL',
       name: 'staging purged',
-      copies: 2,
+      copies: 5,
       // Pending rows go too. Only the bad ones stay, so that they are still found parked.
       async inflict({ app, dice }) {
         const emptyRankings = dice.oneIn(3) ? 'TRUNCATE' : 'DELETE FROM';
@@ -185,7 +186,7 @@ export function clusterFaults(cluster: TestCluster): Kind[] {
     {
       target: 'Replay',
       name: 'beside the load',
-      copies: 2,
+      copies: 8,
       inflict({ app, dice, fleet }, { alongside }) {
         const { name } = dice.draw([...app.settings.pipelines]);
         const excused = alongside.some((other) => other.target !== 'Landfall');

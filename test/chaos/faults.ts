@@ -81,7 +81,7 @@ export const mysqlFaults = (mysql: TestMysql): Kind[] => [
 ];
 
 /**
- * Rounds of faults that overlap, each on another target. Every kind comes once before any comes again.
+ * Rounds of faults that overlap, each on another target. They are dealt from a deck of all kinds.
  * A fault may join any of the last `reach` rounds, so a greater reach gives fewer and fuller ones.
  */
 export function plan(dice: Dice, kinds: Kind[], count: number, reach: number): Fault[][] {

@@ -11,7 +11,7 @@ import { checkBookkeeping, checkCleanTables, checkTopics } from './check.js';
 import { allInSync, clusterFaults } from './cluster-faults.js';
 import { connect, crawl } from './crawler.js';
 import { diceFor } from './dice.js';
-import { LANDFALL_FAULTS, mysqlFaults, plan, serverFaults, suffer } from './faults.js';
+import { LANDFALL_FAULTS, mysqlFaults, plan, serverFaults, suffer, type Kind } from './faults.js';
 import { Fleet } from './fleet.js';
 import { TABLES, type Expectation } from './workload.js';
 
@@ -26,12 +26,21 @@ const options = new Command('npm run chaos --')
   .addOption(
     new Option('--brokers <number>', 'three add the faults of a cluster').choices(['1', '3']).default('1'),
   )
+  .option('--minutes <number>', 'begin no fault after this long', whole)
   .option('--pause <ms>', 'between two transactions of the crawler', whole, 80)
   .option('--log <file>', "append the instances' logs to it")
   .option('--json', 'print JSON')
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
   .parse()
-  .opts<{ seed: number; faults: number; brokers: string; pause: number; log?: string; json?: boolean }>();
+  .opts<{
+    seed: number;
+    faults: number;
+    brokers: string;
+    minutes?: number;
+    pause: number;
+    log?: string;
+    json?: boolean;
+  }>();
 
 // An exit ends the servers and the instances too, frozen ones included.
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
@@ -69,7 +78,7 @@ async function checkRebuild(app: TestDeployment, mysqlUrl: string, expected: Exp
   return findings.map((finding) => `rebuilt ${finding}`);
 }
 
-async function chaos({ seed, faults, brokers, pause, log }: typeof options) {
+async function chaos({ seed, faults, brokers, minutes = Infinity, pause, log }: typeof options) {
   say(`seed ${seed}: starting MySQL, Kafka and two instances of Landfall`);
   await requireServers();
   const starting = startBrokers(Number(brokers));
@@ -88,18 +97,19 @@ async function chaos({ seed, faults, brokers, pause, log }: typeof options) {
   const findings: string[] = [];
   const stuck = (error: Error) => void findings.push(error.message);
   const inCluster = brokers !== '1';
-  // A cluster has many kinds of its own, which would otherwise crowd Landfall's out.
-  const own = LANDFALL_FAULTS.map((kind) => ({ ...kind, copies: inCluster ? 2 : 1 }));
-  const kinds = [...own, ...kafka.faults, ...mysqlFaults(mysql)];
+  // A broker's faults take longest, so several others are dealt to go with each.
+  const times = (copies: number, kinds: Kind[]) =>
+    inCluster ? kinds.map((kind) => ({ copies, ...kind })) : kinds;
+  const kinds = [...times(4, LANDFALL_FAULTS), ...times(2, kafka.faults), ...times(3, mysqlFaults(mysql))];
   const world = { app, fleet, dice: diceFor(seed, 'victims') };
-  for (const round of plan(diceFor(seed, 'faults'), kinds, faults, inCluster ? 5 : 1)) {
+  for (const round of plan(diceFor(seed, 'faults'), kinds, faults, inCluster ? 10 : 1)) {
     const names = round.map(({ target, name }) => `${target} ${name}`);
     say(names.join(', '));
     await Promise.all(round.map((fault) => suffer(world, fault, round).catch(stuck)));
     for (const name of names) inflicted[name] = (inflicted[name] ?? 0) + 1;
     // The next round should find a reader at work.
     await Promise.all([kafka.recovered(), caughtUp(app)]).catch(stuck);
-    if (findings.length > 0) break;
+    if (findings.length > 0 || seconds() > 60 * minutes) break;
   }
   enough.abort();
   const expected = await crawling;
@@ -112,7 +122,7 @@ async function chaos({ seed, faults, brokers, pause, log }: typeof options) {
   findings.push(
     ...fleet.findings,
     ...(await checkCleanTables(connection, expected)),
-    ...(await checkBookkeeping(connection, expected)),
+    ...(await checkBookkeeping(connection, expected, 'MySQL staging purged' in inflicted)),
   );
   connection.destroy();
   findings.push(...(await checkRebuild(app, mysql.url, expected)));

@@ -161,6 +161,11 @@ describe.concurrent('with all brokers up', () => {
     await app.db.run(`DELETE FROM ${STAGING}`);
     await started(app, 'reader,processors');
     await caughtUp(app);
+    expect(await app.cli(['snapshot', STAGING])).toMatchObject({
+      code: 1,
+      stdout: '',
+      stderr: expect.stringMatching(/refuses writes.*TOPIC_AUTHORIZATION_FAILED/),
+    });
     await allow();
     await nothingHeld(app);
 
