@@ -48,6 +48,10 @@ export class Watched {
     return watched;
   }
 
+  get databases(): string[] {
+    return [...this.#databases.values()].map(({ name }) => name);
+  }
+
   isOwnDatabase(database: string): boolean {
     return this.fold(database) === this.fold(this.ownDatabase);
   }
@@ -68,7 +72,7 @@ export class Watched {
   /** Those that exist now. */
   async list(session: Session): Promise<WatchedTable[]> {
     const found: WatchedTable[] = [];
-    for (const { name } of this.#databases.values()) {
+    for (const name of this.databases) {
       for (const table of await listTables(session, name))
         found.push(...[this.find(name, table) ?? []].flat());
     }

@@ -10,11 +10,13 @@ import { checkEncoding } from './encoding.js';
 import { advice, error, inOrder, type Finding } from './finding.js';
 import { checkGrants, isDenied } from './grants.js';
 import { checkIds } from './ids.js';
+import { checkRetention } from './managed.js';
 import { checkEngines, checkOwnTables, checkPresence } from './presence.js';
+import { checkCascades, checkSnapshotKeys } from './published.js';
 import { checkSample, trySample, type Sample } from './sample.js';
-import { checkBinlog, checkBinlogFilters, checkServer, readVariables } from './server.js';
+import { checkBinlog, checkBinlogFilters, checkServer, readVariables, type Variables } from './server.js';
 import { checkStructure } from './structure.js';
-import { findTable, survey, type Survey } from './survey.js';
+import { survey, type Survey } from './survey.js';
 import { checkCollations, type Widened } from './text-columns.js';
 import { checkTopics } from './topics.js';
 
@@ -106,32 +108,30 @@ class Examination {
   }
 }
 
-async function checkPlainTables(connection: Connection, tables: WatchedTable[]): Promise<Finding[]> {
-  const findings: Finding[] = [];
-  for (const { database, table } of tables.filter(({ pipeline }) => !pipeline)) {
-    if ((await findTable(connection, database, table))?.find('id')?.type.endsWith('int')) continue;
-    const message = `${database}.${table} has no integer id. Its new rows are published, but no snapshot covers it.`;
-    findings.push(advice('id', message, 'Give it an auto-increment `id` as its primary key.'));
-  }
-  return findings;
-}
-
 /** Looks at the server, the grants, the tables and the topics, and changes nothing. */
 export async function examine(
   settings: Settings,
   { environment = {}, sample = DEFAULT_SAMPLE }: DoctorOptions = {},
 ): Promise<Finding[]> {
   const { mysql, kafka, pipelines, allPipelines } = settings;
-  const watched = new Watched(kafka?.prefix ?? '', mysql.database, allPipelines);
+  const prefix = kafka?.prefix ?? '';
+  // If MySQL is down, the topics are still checked.
+  let watched = new Watched(prefix, mysql.database, allPipelines);
+  let server: Variables = {};
   let published: WatchedTable[] = [];
   const exam = new Examination(settings);
   try {
-    await exam.connect();
+    watched = await Watched.on(await exam.connect(), prefix, mysql.database, allPipelines);
     await exam.check('the server', async (connection) => {
-      const server = await readVariables(connection);
+      server = await readVariables(connection);
       const databases = new Set([mysql.database, ...pipelines.map(({ database }) => database)]);
       const filters = await checkBinlogFilters(connection, [...databases]);
-      return [...checkServer(server), ...checkBinlog(server), ...filters];
+      return [
+        ...checkServer(server),
+        ...checkBinlog(server),
+        ...(await checkRetention(connection, server)),
+        ...filters,
+      ];
     });
     await exam.check('the grants', async (connection) => {
       published = await watched.list(connection);
@@ -142,7 +142,8 @@ export async function examine(
     for (const found of exam.surveys) {
       await exam.check('the collations', (connection) => checkCollations(connection, found, exam.widened));
     }
-    await exam.check('the other staging tables', (connection) => checkPlainTables(connection, published));
+    await exam.check('the other staging tables', (connection) => checkSnapshotKeys(connection, published));
+    await exam.check('the foreign keys', (connection) => checkCascades(connection, watched, server));
   } catch (cause) {
     exam.findings.push(error('mysql', 'Could not check MySQL.', messageOf(cause)));
   } finally {

@@ -1,11 +1,11 @@
 import { hasErrno, MysqlError } from '../mysql/errors.js';
+import { nameFolding } from '../mysql/names.js';
 import type { Session } from '../mysql/session.js';
 import { advice, error, unsafe, type Finding } from './finding.js';
+import { serviceOf, setting } from './managed.js';
 
 export type Variables = Record<string, string | undefined>;
 
-const DAY_SECONDS = 86_400;
-const PERSIST = "Run this, or set it in the server's configuration:";
 const PARSE_ERROR = 1064;
 
 export async function readVariables(session: Session): Promise<Variables> {
@@ -25,7 +25,7 @@ export function checkServer(variables: Variables): Finding[] {
   }
   if (Number(packet) < 2 ** 25) {
     const message = `max_allowed_packet is ${packet}, which a batch of large rows can exceed.`;
-    findings.push(advice('packet', message, PERSIST, `SET PERSIST max_allowed_packet = ${2 ** 26}`));
+    findings.push(advice('packet', message, ...setting(variables, 'max_allowed_packet', 2 ** 26)));
   }
   return findings;
 }
@@ -39,46 +39,40 @@ const NEEDED = [
 export function checkBinlog(variables: Variables): Finding[] {
   const findings: Finding[] = [];
   if (variables.log_bin !== 'ON') {
-    const fix =
-      'Remove skip-log-bin from its configuration and restart it. `landfall run --only reconciler` works without.';
+    const turnOn =
+      serviceOf(variables)?.binlog ?? 'Remove skip-log-bin from its configuration and restart it.';
+    const fix = `${turnOn} \`landfall run --only reconciler\` works without.`;
     findings.push(unsafe('binlog', "The server's binlog is off.", fix));
   }
   for (const [name, wanted, harm] of NEEDED) {
     // Later versions have only the row format, and no setting for it.
     if ((variables[name] ?? wanted) === wanted) continue;
-    const fix = name === 'binlog_row_metadata' ? PERSIST : 'Run this, then have your crawlers reconnect:';
+    const afterwards = name === 'binlog_row_metadata' ? '' : ', then have your crawlers reconnect';
     const message = `${name} is ${variables[name]}, so ${harm}.`;
-    findings.push(unsafe('binlog', message, fix, `SET PERSIST ${name} = ${wanted}`));
+    findings.push(unsafe('binlog', message, ...setting(variables, name, wanted, afterwards)));
   }
 
-  const slowWay = 'Rows in such transactions are read from staging instead, which is slower.';
-  if (variables.binlog_transaction_compression === 'ON') {
-    const sql = 'SET PERSIST binlog_transaction_compression = OFF';
-    findings.push(advice('binlog-compression', `The binlog is compressed. ${slowWay}`, PERSIST, sql));
-  }
   if (variables.binlog_row_value_options) {
-    const sql = "SET PERSIST binlog_row_value_options = ''";
-    findings.push(advice('partial-json', `The binlog holds partial JSON updates. ${slowWay}`, PERSIST, sql));
-  }
-  const kept =
-    Number(variables.binlog_expire_logs_seconds) || Number(variables.expire_logs_days) * DAY_SECONDS;
-  if (kept > 0 && kept < 3 * DAY_SECONDS && variables.binlog_expire_logs_auto_purge !== 'OFF') {
-    const message = `Binlogs are kept for ${+(kept / 3600).toFixed(2)} h. If the reader is down for longer, all of staging is published again.`;
-    const sql = `SET PERSIST binlog_expire_logs_seconds = ${7 * DAY_SECONDS}`;
-    findings.push(advice('binlog-retention', message, PERSIST, sql));
+    const message =
+      'The binlog holds partial JSON updates. Such rows are read from staging instead, which is slower.';
+    findings.push(advice('partial-json', message, ...setting(variables, 'binlog_row_value_options', "''")));
   }
   const modes = ['OFF', 'OFF_PERMISSIVE', 'ON_PERMISSIVE', 'ON'];
   if (variables.gtid_mode && variables.gtid_mode !== 'ON') {
+    const message = 'GTIDs are off. After a failover, all of staging is published again.';
+    const steps = modes
+      .slice(modes.indexOf(variables.gtid_mode) + 1)
+      .map((mode) => `SET PERSIST gtid_mode = ${mode}`);
     findings.push(
-      advice(
-        'gtid',
-        'GTIDs are off. After a failover, all of staging is published again.',
-        'Run these one at a time, each on every server that replicates, and let replicas catch up before the last:',
-        'SET PERSIST enforce_gtid_consistency = ON',
-        ...modes
-          .slice(modes.indexOf(variables.gtid_mode) + 1)
-          .map((mode) => `SET PERSIST gtid_mode = ${mode}`),
-      ),
+      serviceOf(variables)
+        ? advice('gtid', message, "Turn them on as your provider's guide to GTID-based replication says.")
+        : advice(
+            'gtid',
+            message,
+            'Run these one at a time, each on every server that replicates, and let replicas catch up before the last:',
+            'SET PERSIST enforce_gtid_consistency = ON',
+            ...steps,
+          ),
     );
   }
   return findings;
@@ -100,13 +94,15 @@ export async function checkBinlogFilters(session: Session, databases: string[]):
     });
   if (!status) return [];
   const { Binlog_Do_DB: only, Binlog_Ignore_DB: ignored } = status;
+  const fold = await nameFolding(session);
+  const lists = (names: string, name: string): boolean => names.split(',').includes(fold(name));
   return databases
-    .filter((name) => (only ? !only.split(',').includes(name) : ignored.split(',').includes(name)))
+    .filter((name) => (only ? !lists(only, name) : lists(ignored, name)))
     .map((name) =>
       error(
         'binlog-filter',
         `The binlog leaves out the database ${name}, so the reader does not see its changes.`,
-        `${only ? `Add binlog-do-db=${name} to` : `Remove binlog-ignore-db=${name} from`} the server's configuration, and restart it.`,
+        `${only ? `Add binlog-do-db=${fold(name)} to` : `Remove binlog-ignore-db=${fold(name)} from`} the server's configuration, and restart it.`,
       ),
     );
 }

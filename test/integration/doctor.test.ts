@@ -238,13 +238,7 @@ describe("the server's settings", () => {
     await t.db.run('SET GLOBAL read_only = ON');
     const findings = await look(t);
     expect(brief(findings)).toEqual([
-      ...[
-        'advice binlog-compression',
-        'advice binlog-retention',
-        'advice gtid',
-        'advice packet',
-        'advice partial-json',
-      ],
+      ...['advice binlog-retention', 'advice gtid', 'advice packet', 'advice partial-json'],
       ...['error binlog-filter', 'error read-only', ...many(3, () => 'refuses binlog')],
     ]);
     await expect(preflight(t, ['reader'])).rejects.toThrow(/binlog_format[^]*row_image[^]*row_metadata/);
