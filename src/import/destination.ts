@@ -1,6 +1,7 @@
 import { UsageError } from '../common/errors.js';
 import { printable, quoted } from '../common/text.js';
 import type { Database } from '../mysql/database.js';
+import { nameFolding } from '../mysql/names.js';
 import { JOB_FIELDS, type JobFields } from '../processors/jobs/listings.js';
 import type { Settings } from '../settings/settings.js';
 import { LOCATIONS, type Destination, type ItemFields } from './target.js';
@@ -16,10 +17,12 @@ function listingFields(fields: JobFields = {}): ItemFields {
 }
 
 /** Finds the table that a name stands for. Clean tables are written by pipelines alone. */
-export async function destinationOf(db: Database, settings: Settings, table: string): Promise<Destination> {
+export async function destinationOf(db: Database, settings: Settings, name: string): Promise<Destination> {
+  const fold = await nameFolding(db);
+  const table = fold(name);
   const { allPipelines, jobsDatabase, rankingsDatabase, mysql, config } = settings;
   if (table === LOCATIONS) return { database: jobsDatabase, table };
-  const pipeline = allPipelines.find((candidate) => candidate.table === table);
+  const pipeline = allPipelines.find((candidate) => fold(candidate.table) === table);
   if (pipeline) {
     const { database, mark, identity } = pipeline;
     const itemFields = table === 'scrape_cache' ? listingFields(config.jobs?.fields) : undefined;
@@ -30,7 +33,7 @@ export async function destinationOf(db: Database, settings: Settings, table: str
      WHERE TABLE_SCHEMA IN (?) AND LEFT(TABLE_NAME, 2) = 't_' ORDER BY TABLE_SCHEMA, TABLE_NAME`,
     [[mysql.database, jobsDatabase, rankingsDatabase, ...allPipelines.map(({ database }) => database)]],
   );
-  const found = staging.filter((candidate) => candidate.table === table);
+  const found = staging.filter((candidate) => fold(candidate.table) === table);
   if (found.length === 1) return found[0]!;
   if (found.length > 1) {
     const databases = found.map(({ database }) => database).join(' and ');

@@ -1,4 +1,4 @@
-import type { Column, Table } from '../mysql/catalog.js';
+import { Table, type Column } from '../mysql/catalog.js';
 import type { Database } from '../mysql/database.js';
 import type { Mark } from '../engine/pipeline.js';
 import { looseName } from './names.js';
@@ -52,7 +52,8 @@ async function uniqueKeysOf(db: Database, table: Table): Promise<string[][]> {
     [table.database, table.name],
   );
   const keys = new Map<string, (string | null)[]>();
-  for (const { key, name } of parts) {
+  for (const { key, name: spelt } of parts) {
+    const name = spelt && table.column(spelt).name;
     // A hash stands in for a URL that is too long for an index.
     keys.set(key, [...(keys.get(key) ?? []), name === 'url_hash' && table.find('url') ? 'url' : name]);
   }
@@ -66,13 +67,31 @@ function usualMark(table: Table): Mark | undefined {
   return table.find('status')?.type.endsWith('int') ? { column: 'status', pending: 0, done: 1 } : undefined;
 }
 
+/** Column names ignore case. Those that have a meaning here are spelt as this code and the pipeline spell them. */
+function respelt(table: Table, names: string[]): Table {
+  const columns = table.columns.map((column) => ({
+    ...column,
+    name: names.find((name) => table.find(name) === column) ?? column.name,
+  }));
+  return new Table(table.database, table.name, columns);
+}
+
 export async function describeTarget(db: Database, destination: Destination): Promise<Target> {
-  const table = await db.table(destination.database, destination.table);
-  const postcodes = table.name === LOCATIONS;
-  const mark = destination.mark ?? usualMark(table);
+  const stored = await db.table(destination.database, destination.table);
+  const postcodes = stored.name === LOCATIONS;
+  const mark = destination.mark ?? usualMark(stored);
   const identity = destination.identity ?? [];
+  const known = [
+    'id',
+    'url',
+    'url_hash',
+    PAYLOAD,
+    SCRAPED_AT,
+    ...(postcodes ? Object.keys(POSTCODE_HEADERS) : []),
+  ];
+  const table = respelt(stored, [...(mark ? [mark.column] : []), ...identity, ...known]);
   const uniqueKeys = await uniqueKeysOf(db, table);
-  const ids = table.columns.map(({ name }) => name).filter((name) => /(^|_)id$|^zipcode$/.test(name));
+  const ids = table.columns.map(({ name }) => name).filter((name) => /(^|_)id$|^zipcode$/i.test(name));
   const ignores = (column: Column): boolean => isGenerated(column) || column.name === mark?.column;
   const holdsOnlyScrapes = table.columns.every(
     (column) => ignores(column) || ['url', PAYLOAD, SCRAPED_AT].includes(column.name),
