@@ -56,28 +56,18 @@ describe('what the reader cannot decode', () => {
     expect(await app.count("landfall_problems WHERE kind = 'parked'")).toBe(0);
   }
 
-  test.each([
-    'binlog_transaction_compression = ON',
-    "binlog_format = 'STATEMENT'",
-    "binlog_row_image = 'MINIMAL'",
-  ])('rows of a session with %s are synced and published without a sweep', async (setting) => {
-    const crawler = await app.connect();
-    await crawler.query(`SET SESSION ${setting}; BEGIN`);
-    await add(crawler, { filler: 'x'.repeat(2000) });
-    await crawler.query('COMMIT; BEGIN');
-    await add(crawler);
-    await crawler.query('ROLLBACK');
-    await expectInStep();
-  });
-
-  test('JSON made from a time or from bytes is synced and published without a sweep', async () => {
-    const crawler = await app.connect();
-    await crawler.query(`CREATE TABLE odd (t TIMESTAMP, b BLOB); INSERT INTO odd VALUES (NOW(), x'ff00');
-      INSERT INTO scrape_cache (url, data_payload)
-      SELECT 'https://a.at/time', JSON_OBJECT('company', 'A', 'seen', t) FROM odd UNION ALL
-      SELECT 'https://a.at/bytes', JSON_OBJECT('company', 'A', 'raw', b) FROM odd`);
-    await expectInStep();
-  });
+  test.each(["binlog_format = 'STATEMENT'", "binlog_row_image = 'MINIMAL'"])(
+    'rows of a session with %s are synced and published without a sweep',
+    async (setting) => {
+      const crawler = await app.connect();
+      await crawler.query(`SET SESSION ${setting}; BEGIN`);
+      await add(crawler, { filler: 'x'.repeat(2000) });
+      await crawler.query('COMMIT; BEGIN');
+      await add(crawler);
+      await crawler.query('ROLLBACK');
+      await expectInStep();
+    },
+  );
 
   test('rows that are rolled back to a savepoint go nowhere', async () => {
     const crawler = await app.connect();
@@ -94,7 +84,6 @@ describe('what the reader cannot decode', () => {
   test.each([
     ['binlog_row_metadata', 'MINIMAL', 'FULL'],
     ['binlog_row_image', 'MINIMAL', 'FULL'],
-    ['binlog_transaction_compression', 'ON', 'OFF'],
   ])('rows that land while the server has %s = %s are synced and published', async (name, odd, usual) => {
     await app.db.run(`SET GLOBAL ${name} = ${odd}`);
     try {

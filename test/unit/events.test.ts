@@ -3,6 +3,7 @@ import { expect, it } from 'vitest';
 import { packageFile } from '../../src/common/package-file.js';
 import { decoded, RawText } from '../../src/mysql/raw-text.js';
 import { candidateOf, decodeEvent, encodeEvent, type ChangeEvent } from '../../src/events/events.js';
+import { writerSchema } from '../../src/events/schemas.js';
 import { lacksPython, python } from '../support/python.js';
 
 const source = { database: 'crawl', table: 't', file: 'binlog.000007', position: 4711, gtid: null };
@@ -77,4 +78,15 @@ it("does not take another table's event for a row of its own", () => {
   const [event, origin] = [encodeEvent(eventOf({ id: 1 })), { topic: 'any', partition: 0, offset: 0 }];
   expect(candidateOf(event, origin, 't')).toMatchObject({ id: 1 });
   expect(candidateOf(event, origin, 'scrape_cache')).toMatchObject({ cause: 'other-table' });
+});
+
+it("fills a field from a column in another case, and gives the row back in the table's spelling", () => {
+  const bytes = encodeEvent(eventOf({ ID: 1, Title: 'Bag' }), 'CategoryRanking');
+  const wire = writerSchema('CategoryRanking').type.fromBuffer(bytes.subarray(10));
+  expect(wire.row).toMatchObject({ id: 1, title: 'Bag' });
+  const { row } = decodeEvent(bytes) as ChangeEvent;
+  expect(Object.entries(row).filter(([name]) => /^(id|title)$/i.test(name))).toEqual([
+    ['ID', 1],
+    ['Title', 'Bag'],
+  ]);
 });

@@ -84,7 +84,7 @@ class Charset {
 export class Charsets {
   readonly #used = new Map<string, Charset>();
 
-  private constructor(
+  constructor(
     private readonly session: Session,
     private readonly collations: Map<number, { charset: string; maxBytes: number }>,
   ) {}
