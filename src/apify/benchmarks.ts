@@ -1,8 +1,8 @@
 import type { Id } from '../mysql/rows.js';
-import { idList, qualified } from '../mysql/sql.js';
-import { listTables } from '../migrations/tables.js';
+import { idList } from '../mysql/sql.js';
 import type { Stages } from './context.js';
-import { annualSalary, type AnnualSalary } from './salary.js';
+import { annualSalary, type AnnualSalary, type Unreadable } from './salary.js';
+import { jobsWithSalaries, type SalariedJob } from './salary-texts.js';
 
 /** Annual gross euros, from the lower end of each salary: Austrian advertisements must state the minimum. */
 export interface Benchmark {
@@ -18,12 +18,15 @@ export interface Benchmark {
 
 export type Dimension = 'group' | 'state';
 
-interface Job {
-  id: Id;
-  portal: string | null;
-  occupationalGroup: string | null;
-  state: string | null;
-  salary: string | null;
+export type Reason = Unreadable | 'no-text' | 'clipped';
+
+/** How many jobs have no salary that could be read, by reason. */
+export type LeftOut = Partial<Record<Reason, number>>;
+
+export interface SalaryCounts {
+  jobs: number;
+  salaries: number;
+  leftOut: LeftOut;
 }
 
 const CHUNK = 5000;
@@ -38,29 +41,22 @@ function quantile(sorted: number[], share: number): number | null {
 
 /** `onChunk` gets the salaries read for a range of job ids: after the first, up to and with the second. */
 export async function salaryBenchmarks(
-  { db, jobsDatabase, settings }: Stages,
+  stages: Stages,
   by: Dimension[],
   onChunk?: (salaries: [Id, AnnualSalary][], after: Id, upTo: Id) => Promise<void>,
-): Promise<Benchmark[]> {
-  const table = (name: string): string => qualified(jobsDatabase, name);
-  // Without the job-details pipeline, there is no `descriptions` of ours.
-  const described = (await listTables(db, jobsDatabase)).includes('t_job_details');
-  const whole = described
-    ? `(SELECT salary_text FROM ${table('descriptions')} WHERE job_id = j.id LIMIT 1)`
-    : 'NULL';
-  const habits = new Map(Object.entries(settings.plainSalaries));
+): Promise<SalaryCounts & { benchmarks: Benchmark[] }> {
+  const habits = new Map(Object.entries(stages.settings.plainSalaries));
+  const read = ({ salary, clipped, portal }: SalariedJob): AnnualSalary | Reason => {
+    if (!salary?.trim()) return 'no-text';
+    return clipped ? 'clipped' : annualSalary(salary, habits.get(portal ?? ''));
+  };
   const groups = new Map<
     string,
-    { names: Pick<Job, 'occupationalGroup' | 'state'>; jobs: number; amounts: number[] }
+    { names: Pick<Benchmark, 'occupationalGroup' | 'state'>; jobs: number; amounts: number[] }
   >();
-  for (let after: Id = 0; ;) {
-    const jobs: Job[] = await db.rows<Job>(
-      `SELECT j.id, j.portal, j.occupational_group AS occupationalGroup, l.location AS state,
-              COALESCE(${whole}, CONVERT(j.original_salary USING utf8mb4) COLLATE utf8mb4_bin) AS salary
-       FROM ${table('jobs')} j LEFT JOIN ${table('locations')} l ON l.id = j.location_id
-       WHERE j.id > ${idList([after])} ORDER BY j.id LIMIT ${CHUNK}`,
-    );
-    if (jobs.length === 0) break;
+  const leftOut: LeftOut = {};
+  let after: Id = 0;
+  for await (const jobs of jobsWithSalaries(stages)) {
     const salaries: [Id, AnnualSalary][] = [];
     for (const job of jobs) {
       const names = {
@@ -70,42 +66,47 @@ export async function salaryBenchmarks(
       const key = JSON.stringify(names);
       if (!groups.has(key)) groups.set(key, { names, jobs: 0, amounts: [] });
       groups.get(key)!.jobs++;
-      const salary = annualSalary(job.salary ?? '', habits.get(job.portal ?? ''));
-      if (!salary) continue;
-      groups.get(key)!.amounts.push(salary.min);
-      salaries.push([job.id, salary]);
+      const salary = read(job);
+      if (typeof salary === 'string') leftOut[salary] = (leftOut[salary] ?? 0) + 1;
+      else {
+        groups.get(key)!.amounts.push(salary.min);
+        salaries.push([job.id, salary]);
+      }
     }
     await onChunk?.(salaries, after, jobs.at(-1)!.id);
     after = jobs.at(-1)!.id;
   }
   const compare = (a: string | null, b: string | null): number =>
     a === null || b === null ? Number(a === null) - Number(b === null) : a.localeCompare(b, 'de');
-  return [...groups.values()]
+  const benchmarks = [...groups.values()]
     .map(({ names, jobs, amounts }) => {
       amounts.sort((a, b) => a - b);
       const [q1, median, q3] = [quantile(amounts, 0.25), quantile(amounts, 0.5), quantile(amounts, 0.75)];
       return { ...names, jobs, salaries: amounts.length, q1, median, q3 };
     })
     .sort((a, b) => compare(a.occupationalGroup, b.occupationalGroup) || compare(a.state, b.state));
+  const total = (name: 'jobs' | 'salaries'): number =>
+    benchmarks.reduce((sum, benchmark) => sum + benchmark[name], 0);
+  return { benchmarks, jobs: total('jobs'), salaries: total('salaries'), leftOut };
 }
 
 /** Rewrites landfall_job_salaries and landfall_salary_benchmarks. Readers never see either half empty. */
-export async function storeBenchmarks(
-  stages: Stages,
-  signal: AbortSignal,
-): Promise<{ jobs: number; salaries: number }> {
+export async function storeBenchmarks(stages: Stages, signal: AbortSignal): Promise<SalaryCounts> {
   const { db } = stages;
   let last: Id = 0;
-  const benchmarks = await salaryBenchmarks(stages, ['group', 'state'], (salaries, after, upTo) =>
-    db.transaction(async (tx) => {
-      signal.throwIfAborted();
-      last = upTo;
-      await tx.run(
-        `DELETE FROM landfall_job_salaries WHERE job_id > ${idList([after])} AND job_id <= ${idList([upTo])}`,
-      );
-      const rows = salaries.map(([id, { min, max }]) => [id, min, max]);
-      if (rows.length > 0) await tx.run('INSERT INTO landfall_job_salaries VALUES ?', [rows]);
-    }),
+  const { benchmarks, ...counts } = await salaryBenchmarks(
+    stages,
+    ['group', 'state'],
+    (salaries, after, upTo) =>
+      db.transaction(async (tx) => {
+        signal.throwIfAborted();
+        last = upTo;
+        await tx.run(
+          `DELETE FROM landfall_job_salaries WHERE job_id > ${idList([after])} AND job_id <= ${idList([upTo])}`,
+        );
+        const rows = salaries.map(([id, { min, max }]) => [id, min, max]);
+        if (rows.length > 0) await tx.run('INSERT INTO landfall_job_salaries VALUES ?', [rows]);
+      }),
   );
   await db.transaction(async (tx) => {
     await tx.run(`DELETE FROM landfall_job_salaries WHERE job_id > ${idList([last])}`);
@@ -123,7 +124,5 @@ export async function storeBenchmarks(
     while (rows.length > 0)
       await tx.run('INSERT INTO landfall_salary_benchmarks VALUES ?', [rows.splice(0, CHUNK)]);
   });
-  const total = (name: 'jobs' | 'salaries'): number =>
-    benchmarks.reduce((sum, benchmark) => sum + benchmark[name], 0);
-  return { jobs: total('jobs'), salaries: total('salaries') };
+  return counts;
 }

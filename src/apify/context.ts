@@ -10,8 +10,9 @@ export interface Stages {
   log: Logger;
   settings: StageSettings;
   jobsDatabase: string;
-  /** The path of the url in a listing. */
+  /** The paths of the url and the salary in a listing. */
   urlField: string;
+  salaryField: string;
 }
 
 /** One stage at work, under its lock. */
@@ -29,5 +30,6 @@ export function stagesOf({ settings, db, log }: Deployment): Stages {
     settings: stages,
     jobsDatabase,
     urlField: config.jobs?.fields?.url ?? 'url',
+    salaryField: config.jobs?.fields?.salary ?? 'salary',
   };
 }

@@ -6,6 +6,18 @@ export interface AnnualSalary {
   max: number;
 }
 
+/** Why a text gives no annual salary. */
+export type Unreadable =
+  | 'no-amount'
+  | 'no-period'
+  | 'other-period'
+  | 'part-time'
+  | 'not-gross-euros'
+  | 'ceiling'
+  | 'implausible'
+  | 'several-amounts'
+  | 'too-long';
+
 const PAYMENTS_A_YEAR = 14;
 const WEEKS_A_MONTH = 52 / 12;
 /** The working week of most Austrian collective agreements. */
@@ -58,25 +70,24 @@ const OTHER_PERIOD = new RegExp(`${per('tag|woche|day|week')}|täglich|wöchentl
 const CEILING = /(?:bis(?: zu)?|max(?:imal|\.)?|höchstens|up to) $/;
 
 /**
- * Reads the salary in an Austrian job advertisement. Gives undefined when unsure: no period, net pay,
- * part-time pay, another currency, a ceiling alone, or several amounts that disagree.
+ * Reads the salary in an Austrian job advertisement, or says why it is unsure.
  * `plainNumbers` is the period of a text that is only a number, where the portal's habit is known.
  */
-export function annualSalary(original: string, plainNumbers?: PayPeriod): AnnualSalary | undefined {
-  if (original.length > MAX_TEXT_LENGTH) return undefined;
+export function annualSalary(original: string, plainNumbers?: PayPeriod): AnnualSalary | Unreadable {
+  if (original.length > MAX_TEXT_LENGTH) return 'too-long';
   const whole = original
     .normalize('NFKC')
     .toLowerCase()
     .replace(/\p{Pd}/gu, '-')
     .replace(/\s+/g, ' ')
     .trim();
-  if (NOT_GROSS_EUROS.test(whole)) return undefined;
+  if (NOT_GROSS_EUROS.test(whole)) return 'not-gross-euros';
 
   const payments = PAYMENTS.exec(whole);
   const hours = WEEKLY_HOURS.exec(whole);
   // "14 x pro Jahr" and "38,5 Stunden pro Woche" name a period that is not the amount's.
   const text = whole.replace(PAYMENTS, ' ').replace(WEEKLY_HOURS, ' ');
-  if (OTHER_PERIOD.test(text)) return undefined;
+  if (OTHER_PERIOD.test(text)) return 'other-period';
 
   const statedHours = hours ? Number(hours[1]?.replace(',', '.')) : undefined;
   const shortWeek = statedHours !== undefined && statedHours < SHORTEST_FULL_WEEK;
@@ -93,7 +104,7 @@ export function annualSalary(original: string, plainNumbers?: PayPeriod): Annual
 
   const plain = /^[\d.,]+$/.test(text);
   const amounts = [...text.matchAll(AMOUNT_OR_RANGE)].filter((match) => plain || isMoney(match, text));
-  const readings = amounts.map((match, i) => {
+  const readings = amounts.map((match, i): AnnualSalary | Unreadable => {
     const previous = amounts[i - 1];
     const before = text.slice(previous ? previous.index + previous[0].length : 0, match.index);
     const after = text.slice(match.index + match[0].length, amounts[i + 1]?.index);
@@ -101,20 +112,24 @@ export function annualSalary(original: string, plainNumbers?: PayPeriod): Annual
       ? plainNumbers
       : periodIn(amounts.length === 1 ? text : periodIn(after) ? after : before);
     const { between, low = '', joint, high = low } = match.groups ?? {};
-    if (!period || CEILING.test(before) || (joint === 'und' && !between)) return undefined;
-    if (partTime && period !== 'hour') return undefined;
+    if (!period) return 'no-period';
+    if (CEILING.test(before)) return 'ceiling';
+    if (joint === 'und' && !between) return 'several-amounts';
+    if (partTime && period !== 'hour') return 'part-time';
     const max = euros(high);
     // In "45 - 55k" the suffix serves both ends.
     const min = high.endsWith('k') && euros(low) < 1000 ? euros(low) * 1000 : euros(low);
     const [least, most] = PLAUSIBLE[period];
-    if (!(least <= min && min <= max && max <= most)) return undefined;
+    if (!(least <= min && min <= max && max <= most)) return 'implausible';
     return { min: Math.round(min * factors[period]), max: Math.round(max * factors[period]) };
   });
 
-  const [first] = readings;
-  return first && readings.every((other) => other && Math.abs(other.min / first.min - 1) < 0.02)
-    ? first
-    : undefined;
+  const [first = 'no-amount'] = readings;
+  if (typeof first === 'string') return first;
+  const agree = readings.every(
+    (other) => typeof other !== 'string' && Math.abs(other.min / first.min - 1) < 0.02,
+  );
+  return agree ? first : 'several-amounts';
 }
 
 function isMoney(match: RegExpExecArray, text: string): boolean {

@@ -2,7 +2,7 @@ import { LandfallError, UsageError } from '../common/errors.js';
 import { withLock } from '../mysql/named-lock.js';
 import { listTables } from '../migrations/tables.js';
 import { Apify } from './apify.js';
-import { storeBenchmarks } from './benchmarks.js';
+import { storeBenchmarks, type SalaryCounts } from './benchmarks.js';
 import type { Stages } from './context.js';
 import { details } from './details.js';
 import { batches, enrich } from './enrich.js';
@@ -10,6 +10,7 @@ import { info } from './info.js';
 import { committedToday, openRuns, type Run } from './ledger.js';
 import { scrape, scrapeOrders, type ScrapeOptions, type ScrapeStage } from './scrape.js';
 import { sourcesOf, type StageName, type ActorInput } from '../settings/stages.js';
+import { STAGING } from './staging.js';
 import { capOf, fits, type Order } from './start.js';
 import { unpark } from './subjects.js';
 
@@ -21,16 +22,8 @@ export interface StageOptions extends ScrapeOptions {
 
 export interface StageResult {
   runs: Run[];
-  salaries?: { jobs: number; salaries: number };
+  salaries?: SalaryCounts;
 }
-
-/** The staging tables that a stage writes, and their pipelines. */
-const STAGING: Record<StageName, Record<string, string>> = {
-  'scrape-incremental': { scrape_cache: 'jobs' },
-  'scrape-full': { scrape_cache: 'jobs', t_listing_status: 'listing-status' },
-  'enrich-details': { t_job_details: 'job-details' },
-  'enrich-info': { t_company_info: 'company-info' },
-};
 
 const HOW_TO_NAME: Record<StageName, string> = {
   'scrape-incremental': 'LANDFALL_APIFY_LISTINGS_ACTOR, or stages.portals.<portal>.incremental',

@@ -5,6 +5,15 @@ import { ident, list } from '../mysql/sql.js';
 import { MAX_JSON_DEPTH } from '../engine/limits.js';
 import type { Notes } from '../engine/pipeline.js';
 import { fieldOf, isObject, nestsDeeper } from '../processors/values.js';
+import type { StageName } from '../settings/stages.js';
+
+/** The staging tables that a stage writes, and their pipelines. */
+export const STAGING: Record<StageName, Record<string, string>> = {
+  'scrape-incremental': { scrape_cache: 'jobs' },
+  'scrape-full': { scrape_cache: 'jobs', t_listing_status: 'listing-status' },
+  'enrich-details': { t_job_details: 'job-details' },
+  'enrich-info': { t_company_info: 'company-info' },
+};
 
 /** For a first look at an item. Its pipeline reads it again, and reports what is wrong with it. */
 export const UNHEARD: Notes = {

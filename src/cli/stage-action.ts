@@ -81,7 +81,7 @@ export function printResult(stage: StageName, { runs, salaries }: StageResult, j
   for (const { id, note } of runs) if (note) console.log(`Run ${id}: ${printable(note)}`);
   if (salaries) {
     console.log(
-      `Read the salary of ${formatCount(salaries.salaries)} of ${counted(salaries.jobs, 'job')}. \`landfall salaries\` shows the benchmarks.`,
+      `Read the salary of ${formatCount(salaries.salaries)} of ${counted(salaries.jobs, 'job')}. \`landfall salaries\` shows the benchmarks, and why any job was left out.`,
     );
   }
 }

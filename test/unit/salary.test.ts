@@ -45,32 +45,33 @@ describe('reading a salary', () => {
   });
 
   test.each([
-    ['', 'nothing'],
-    ['nach Vereinbarung', 'no amount'],
-    ['3500', 'no currency or period'],
-    ['2.450 EUR brutto', 'no period'],
-    ['1.900 EUR netto pro Monat', 'net'],
-    ['CHF 6.000 brutto pro Monat', 'another currency'],
-    ['1.200 EUR brutto pro Monat für 20 Std./Woche', 'part time'],
-    ['1.200 EUR brutto pro Monat, Teilzeit', 'part time'],
-    ['bis zu 4.000 EUR pro Monat', 'only a ceiling'],
-    ['120 EUR pro Tag', 'days worked are unknown'],
-    ['2.450 EUR brutto pro Jahr', 'the wrong period'],
-    ['45.000 EUR brutto pro Monat', 'the wrong period'],
-    ['0,00 EUR brutto pro Monat', 'a placeholder'],
-    ['3.000 - 2.000 EUR pro Monat', 'a range upside down'],
-    ['2.000 EUR und 2.500 EUR pro Monat', 'two amounts'],
-    ['Junior 2.500 EUR pro Monat, Senior 4.000 EUR pro Monat', 'two amounts'],
-    ['24.50.0 EUR pro Monat', 'a malformed number'],
-    ['Das Mindestentgelt beträgt 2.450,50 EUR brutt', 'clipped'],
-  ])('%j is left empty: %s', (text) => {
-    expect(annualSalary(text)).toBeUndefined();
+    ['', 'no-amount'],
+    ['nach Vereinbarung', 'no-amount'],
+    ['3500', 'no-period'],
+    ['2.450 EUR brutto', 'no-period'],
+    ['1.900 EUR netto pro Monat', 'not-gross-euros'],
+    ['CHF 6.000 brutto pro Monat', 'not-gross-euros'],
+    ['1.200 EUR brutto pro Monat für 20 Std./Woche', 'part-time'],
+    ['1.200 EUR brutto pro Monat, Teilzeit', 'part-time'],
+    ['ab 1.400,00 EUR brutto pro Monat auf Basis von 20 Wochenstunden Teilzeit', 'part-time'],
+    ['bis zu 4.000 EUR pro Monat', 'ceiling'],
+    ['120 EUR pro Tag', 'other-period'],
+    ['2.450 EUR brutto pro Jahr', 'implausible'],
+    ['45.000 EUR brutto pro Monat', 'implausible'],
+    ['0,00 EUR brutto pro Monat', 'implausible'],
+    ['3.000 - 2.000 EUR pro Monat', 'implausible'],
+    ['24.50.0 EUR pro Monat', 'implausible'],
+    ['2.000 EUR und 2.500 EUR pro Monat', 'several-amounts'],
+    ['Junior 2.500 EUR pro Monat, Senior 4.000 EUR pro Monat', 'several-amounts'],
+    ['Das Mindestentgelt beträgt 2.450,50 EUR brutt', 'no-period'],
+  ])('%j is left out as %s', (text, reason) => {
+    expect(annualSalary(text)).toBe(reason);
   });
 
   test("a plain number is read only in the period given as the portal's habit", () => {
     expect(annualSalary('3500', 'month')).toEqual({ min: 49_000, max: 49_000 });
-    expect(annualSalary('0', 'month')).toBeUndefined();
-    expect(annualSalary('3500 EUR', 'month')).toBeUndefined();
+    expect(annualSalary('0', 'month')).toBe('implausible');
+    expect(annualSalary('3500 EUR', 'month')).toBe('no-period');
   });
 
   test('any monthly amount is paid 14 times, however it is spelt', () => {
@@ -78,7 +79,9 @@ describe('reading a salary', () => {
     fc.assert(
       fc.property(fc.integer({ min: 70_000, max: 2_000_000 }), spelling, (cents, locale) => {
         const written = (cents / 100).toLocaleString(locale, { style: 'currency', currency: 'EUR' });
-        expect(annualSalary(`${written} brutto pro Monat`)?.min).toBe(Math.round((cents / 100) * 14));
+        expect(annualSalary(`${written} brutto pro Monat`)).toMatchObject({
+          min: Math.round((cents / 100) * 14),
+        });
       }),
       { seed: 7 },
     );

@@ -5,6 +5,7 @@ import { list } from '../../mysql/sql.js';
 import type { Sink, Target } from '../../engine/pipeline.js';
 import { fit } from '../../sinks/fit.js';
 import { locate, type Whereabouts } from './locations.js';
+import { keepWholeSalaries } from './whole-salaries.js';
 import type { Landing, Upsert } from '../../sinks/spec.js';
 import { upsert } from '../../sinks/upsert.js';
 
@@ -119,6 +120,13 @@ export const jobsSink: Sink<Listing> = {
       beforeAdjust: async (found) => void (sources = await detailSources(target, found)),
       adjust: (current, incoming) => keepDetails(current, incoming, sources.get(current.url)),
     };
-    await upsert(target, spec, listings);
+    const written = await upsert(target, spec, listings);
+    const salaries = listings.map(({ item, values }, index) => ({
+      item,
+      url: String((written[index]!.stored[0] ?? values).url),
+      stored: values.original_salary as string | null,
+      whole: item.value.job.original_salary as string | null,
+    }));
+    await keepWholeSalaries(target, jobs, salaries);
   },
 };
