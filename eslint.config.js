@@ -5,7 +5,7 @@ import tseslint from 'typescript-eslint';
 
 /** A folder of src may import only from its own layer and those before it. `+` joins folders in one layer. */
 const LAYERS = `common mysql engine+problems sinks migrations events kafka cdc processors drivers settings
-  apify import doctor monitor+lag service stack demo cli`
+  alerts apify import doctor monitor+lag service stack demo cli`
   .split(/\s+/)
   .map((layer) => layer.split('+'));
 

@@ -27,6 +27,7 @@ const COMMANDS: Record<string, () => Promise<(program: Command) => void>> = {
   verify: async () => (await import('./verify.js')).addVerifyCommand,
   status: async () => (await import('./status.js')).addStatusCommand,
   lag: async () => (await import('./lag.js')).addLagCommand,
+  'test-alert': async () => (await import('./test-alert.js')).addTestAlertCommand,
   trace: async () => (await import('./trace.js')).addTraceCommand,
   tail: async () => (await import('./tail.js')).addTailCommand,
   problems: async () => (await import('./problems.js')).addProblemsCommand,

@@ -1,5 +1,6 @@
 // What a pipeline's verdict is drawn from, and the limits that the rules share.
 import type { ParkedShare } from '../problems/recent.js';
+import type { HistoryFinding } from './history-watch.js';
 import type {
   BlockedTopic,
   Fault,
@@ -56,8 +57,7 @@ export interface Evidence {
   errors?: PartError[];
   paused?: PauseStatus | null;
   parkedShares?: ParkedShare[];
-  /** Set if the tables lack history that the topic holds: what was found, and what to do. */
-  missingHistory?: string;
+  history?: HistoryFinding;
 }
 
 /** Something to say that is no fault. */

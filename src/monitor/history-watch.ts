@@ -1,6 +1,7 @@
 import { messageOf } from '../common/errors.js';
 import { sleep } from '../common/lifecycle.js';
 import type { Database } from '../mysql/database.js';
+import { ER, hasErrno } from '../mysql/errors.js';
 import type { Pipeline } from '../engine/pipeline.js';
 import type { KafkaSettings } from '../kafka/settings.js';
 import { describeMissingHistory, HistoryCheck } from '../drivers/verify/history.js';
@@ -8,11 +9,15 @@ import { describeMissingHistory, HistoryCheck } from '../drivers/verify/history.
 export interface HistoryFinding {
   /** Set if the tables lack history: what was found, and what to do. */
   missing?: string;
-  /** Set if no check has come to an end: why not. */
+  /** Set if a clean table is missing: MySQL's error. */
+  noTable?: string;
+  /** Set if no recent check has come to an end: why not. */
   unchecked?: string;
 }
 
 const REPEAT_MS = 5000;
+/** While checks fail, a good result stands for this long, and a bad one until another replaces it. */
+const TRUSTED_MS = 120_000;
 /** A sample waits this long for a check. A slower one goes on, and a later sample reports it. */
 const WAIT_MS = { first: 4000, later: 500 };
 
@@ -21,6 +26,7 @@ export class HistoryWatch {
   readonly #check: HistoryCheck;
   #finding: HistoryFinding = { unchecked: 'It has not finished yet.' };
   #startedAt?: number;
+  #checkedAt = 0;
   #running = false;
 
   constructor(
@@ -44,9 +50,12 @@ export class HistoryWatch {
     try {
       const found = await this.#check.run(db, signal);
       this.#finding = { missing: found && describeMissingHistory(this.pipeline, found) };
+      this.#checkedAt = Date.now();
     } catch (error) {
-      // An earlier result stands until another replaces it.
-      if (this.#finding.unchecked) this.#finding = { unchecked: messageOf(error) };
+      if (hasErrno(error, ER.NO_SUCH_TABLE))
+        [this.#finding, this.#checkedAt] = [{ noTable: error.message }, 0];
+      else if (!this.#finding.missing && Date.now() - this.#checkedAt > TRUSTED_MS)
+        this.#finding = { unchecked: messageOf(error) };
     } finally {
       this.#running = false;
     }

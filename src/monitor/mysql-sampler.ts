@@ -138,11 +138,14 @@ export class MysqlSampler implements Sampler<MysqlSample> {
        LEFT JOIN landfall_checkpoint ON prefix = ?`,
       [lockName(this.#db.settings, READER_LOCK), this.prefix],
     );
-    const snapshots = (await listSnapshots(this.#db)).map(({ database, table, reason, published }) => ({
-      table: `${database}.${table}`,
-      reason,
-      published,
-    }));
+    const snapshots = (await listSnapshots(this.#db)).map(
+      ({ database, table, reason, published, failure }) => ({
+        table: `${database}.${table}`,
+        reason,
+        published,
+        failure,
+      }),
+    );
     const { locked, readOnly, outboxBatches } = row!;
     return {
       ...row!,

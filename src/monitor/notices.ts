@@ -8,10 +8,28 @@ const DAY_SECONDS = 86_400;
 /** A daily crawl may run a little late. */
 export const SILENT_SECONDS = 26 * 3600;
 
-const INCIDENTS: Record<string, string> = {
-  'binlog-gap': 'A gap in the binlog was found',
-  'events-lost': 'Kafka was found to have lost events',
+/** By cause, the entry of the failures page, and what to say of an incident that long ago. */
+const INCIDENTS: Record<string, [anchor: string, describe: (ago: string) => string]> = {
+  'binlog-gap': [
+    'binlog-gap',
+    (ago) => `A gap in the binlog was found ${ago}, so staging was published again.`,
+  ],
+  'events-lost': [
+    'events-lost',
+    (ago) => `Kafka was found to have lost events ${ago}, so staging was published again.`,
+  ],
+  'event-skipped': [
+    'event-skipped',
+    (ago) => `The reader stepped over an event ${ago}. ${detailsOf('event-skipped')}`,
+  ],
+  'no-snapshot': [
+    'snapshot-stuck',
+    (ago) =>
+      `A table was found ${ago} to have no key, so its old rows are in no topic. ${detailsOf('no-snapshot')}`,
+  ],
 };
+
+const detailsOf = (cause: string): string => `\`landfall problems list --cause ${cause}\` says more.`;
 
 /** A notice of the level `warning` keeps the headline from saying that all is well. */
 export function notice(level: Notice['level'], subject: string, anchor: string, message: string): Notice {
@@ -61,9 +79,10 @@ export function noticesOf({
   errors,
   sickBrokers,
   blockedTopics,
+  reader,
 }: Pick<
   Status,
-  'pipelines' | 'stages' | 'incidents' | 'errors' | 'sickBrokers' | 'blockedTopics'
+  'pipelines' | 'stages' | 'incidents' | 'errors' | 'sickBrokers' | 'blockedTopics' | 'reader'
 >): Notice[] {
   const notices: Notice[] = [];
   for (const { message } of sickBrokers ?? [])
@@ -75,8 +94,14 @@ export function noticesOf({
   }
   for (const { pipeline, cause, ageSeconds } of incidents) {
     if (ageSeconds > DAY_SECONDS || !INCIDENTS[cause]) continue;
-    const message = `${INCIDENTS[cause]} ${formatSeconds(ageSeconds)} ago, so staging was published again.`;
-    notices.push(notice('warning', pipeline, cause, message));
+    const [anchor, describe] = INCIDENTS[cause];
+    notices.push(notice('warning', pipeline, anchor, describe(`${formatSeconds(ageSeconds)} ago`)));
+  }
+  for (const { table, failure } of reader?.snapshots ?? []) {
+    if (failure)
+      notices.push(
+        notice('warning', 'reader', 'snapshot-stuck', `The snapshot of ${table} fails. ${failure}`),
+      );
   }
   notices.push(...pipelines.flatMap(pipelineNotices));
   for (const { stage, failing, lastStatus, lastNote } of stages) {

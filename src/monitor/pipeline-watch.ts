@@ -4,6 +4,7 @@ import { groupOf, topicOf, type KafkaSettings } from '../kafka/settings.js';
 import { holds, PendingClock, type Backlog } from './backlog.js';
 import { errorOf, type Evidence } from './evidence.js';
 import { RecentDelays } from './freshness.js';
+import type { HistoryFinding } from './history-watch.js';
 import type { GroupSample } from './kafka-sampler.js';
 import type { TablesSample, Tally } from './mysql-sampler.js';
 import type { BlockedTopic, FreshnessStatus, PartError, PipelineStatus } from './status.js';
@@ -25,7 +26,7 @@ export interface Samples {
   /** Why the topic or the group could not be read, though Kafka answers. */
   groupError?: string;
   tables?: TablesSample;
-  missingHistory?: string;
+  history?: HistoryFinding;
 }
 
 const WRITING_PATHS = ['stream', 'reconciler', 'retry', 'replay', 'repair'];
@@ -50,7 +51,7 @@ export class PipelineWatch {
     private readonly kafka: KafkaSettings,
   ) {}
 
-  update(shared: Shared, { group, groupError, tables, missingHistory }: Samples): PipelineStatus {
+  update(shared: Shared, { group, groupError, tables, history }: Samples): PipelineStatus {
     const { at } = shared;
     const { name, database, table, sink, reconcileIntervalMs } = this.pipeline;
     const topic = topicOf(this.kafka, this.pipeline);
@@ -92,7 +93,7 @@ export class PipelineWatch {
       errors,
       paused,
       parkedShares: tables?.parkedShares,
-      missingHistory,
+      history,
     });
     this.mayBeStalled =
       attended &&

@@ -62,7 +62,7 @@ export interface ReaderStatus {
   outboxBatches: number;
   /** There are more than were counted. */
   outboxCapped: boolean;
-  snapshots: { table: string; reason: string; published: number }[];
+  snapshots: { table: string; reason: string; published: number; failure: string | null }[];
 }
 
 export interface PartitionStatus {
@@ -148,7 +148,7 @@ export interface StageStatus extends StageReport {
   failing: boolean;
 }
 
-/** The latest binlog gap, or a pipeline's latest loss of events. */
+/** The latest of each cause that concerns no single row, such as a binlog gap or a loss of events. */
 export interface Incident {
   pipeline: string;
   cause: string;

@@ -49,10 +49,13 @@ function pausing({ name, paused, partitions }: Evidence): Finding {
   return fault('paused', 'processors', 'paused', reason);
 }
 
-function history({ missingHistory }: Evidence): Finding {
-  return missingHistory === undefined
-    ? undefined
-    : fault('history-missing', 'clean', 'history-missing', missingHistory);
+function historyMissing({ history }: Evidence): Finding {
+  return history?.missing ? fault('history-missing', 'clean', 'history-missing', history.missing) : undefined;
+}
+
+/** The processors notice it only when the next row comes. */
+function cleanTableMissing({ history }: Evidence): Finding {
+  return history?.noTable ? fault('unknown', 'clean', null, history.noTable) : undefined;
 }
 
 function landing({ parkedShares = [] }: Evidence): Finding {
@@ -90,8 +93,9 @@ const RULES = [
   processorsStopped,
   throttled,
   pausing,
-  history,
+  historyMissing,
   consumption,
+  cleanTableMissing,
   landing,
   readerBehind,
   sweeping,

@@ -23,7 +23,9 @@ import { asTyped } from './words.js';
 const DEADLINE_MS = 4000;
 
 /** Whether a longer look could change the verdict. Rows that came and went since `firstAt` were just passing. */
-function inDoubt({ at, reader, pipelines }: Status, firstAt: number): boolean {
+function inDoubt({ at, reader, pipelines, errors }: Status, firstAt: number): boolean {
+  // Only its course tells a reader that fails from one that has just recovered.
+  if (reader && !reader.up && errors.some(({ part, current }) => part === 'reader' && current)) return true;
   const late = (reader?.delaySeconds ?? 0) > PATIENCE_SECONDS;
   const watchedSeconds = (Date.parse(at) - firstAt) / 1000;
   return pipelines.some(
@@ -107,12 +109,20 @@ export class Watcher {
         group: groups?.groups.get(name),
         groupError: groups?.errors.get(name),
         tables: tables?.pipelines.get(name),
-        missingHistory: histories[index]!.missing,
+        history: histories[index],
       });
     });
 
     const { stages = [], incidents = [], problems = [] } = tables ?? {};
-    const notices = noticesOf({ pipelines, stages, incidents, errors, sickBrokers, blockedTopics });
+    const notices = noticesOf({
+      pipelines,
+      stages,
+      incidents,
+      errors,
+      sickBrokers,
+      blockedTopics,
+      reader: shared.reader,
+    });
     for (const { topic, message } of groups?.troubles ?? []) {
       if (!blockedTopics?.some((one) => one.topic === topic))
         notices.push(notice('warning', 'Kafka', 'topic-refuses-writes', message));

@@ -7,6 +7,7 @@ import { HeldEvents } from '../../src/cdc/held-events.js';
 import { packageFile } from '../../src/common/package-file.js';
 import { MAX_COUNTED } from '../../src/monitor/backlog.js';
 import { Watcher } from '../../src/monitor/watcher.js';
+import { addProblems } from '../../src/problems/store.js';
 import { migrate } from '../../src/service/migrate.js';
 import type { TestDeployment } from '../support/deployment.js';
 import { deploy } from '../support/fixture.js';
@@ -70,7 +71,6 @@ test('a lost database is a fault for status and verify, and their advice mends i
 
   await (await d.connect(null)).query(`DROP DATABASE ${d.name}`);
   await migrate(d.settings);
-  await d.db.rows('SELECT 1 FROM landfall_migrations').catch(() => undefined);
   await d.run();
   // New rows, under the ids of the lost ones, must not hide the loss.
   await d.insert(TABLE, many(50, searchRow, 1000));
@@ -115,6 +115,13 @@ test('emptied clean tables lack history, and ones whose old rows were deleted do
   });
   const blind = await d.cli(['verify', '--json'], { LANDFALL_KAFKA_BROKERS: '' });
   expect(JSON.parse(blind.stdout)).toMatchObject({ ok: true, history: [{ state: 'unchecked' }] });
+
+  await d.db.run(`DROP TABLE ${CLEAN}`);
+  expect(await look(d)).toMatchObject({
+    verdict: 'unknown',
+    hop: 'clean',
+    reason: expect.stringContaining(CLEAN),
+  });
 });
 
 test('rows that a sweep took are credited to it, and leave no freshness from before', async () => {
@@ -252,4 +259,21 @@ test("a topic whose events are held is its pipeline's fault, or else a notice", 
   const reason = expect.stringMatching(/refuses writes: 2 events waiting in MySQL.*Too few replicas/);
   expect(faults).toContainEqual(expect.objectContaining({ verdict: 'topic-blocked', reason }));
   expect(status.notices).toMatchObject([{ message: expect.stringContaining('of.no.pipeline') }]);
+});
+
+test('an event that the reader stepped over keeps the headline from calling the tables fresh', async () => {
+  await using d = await deploy({ env });
+  await d.run();
+  const skipped = {
+    field: 'binlog',
+    cause: 'event-skipped',
+    message: 'Stepped over 1 event.',
+    contentHash: '',
+  };
+  await addProblems(d.db, [{ ...skipped, pipeline: 'search-rankings', kind: 'warning' }]);
+  expect((await settled(d)).status).toMatchObject({
+    level: 'warning',
+    summary: 'Nothing is waiting, but search-rankings needs a look.',
+    notices: [{ help: 'docs/failures.md#event-skipped' }],
+  });
 });

@@ -1,7 +1,9 @@
+import { readFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { describe, expect, test } from 'vitest';
 import { messageFor } from '../../src/alerts/message.js';
-import { delivered, nextState, Observation, type AlertState } from '../../src/alerts/policy.js';
+import { alertState, delivered, nextState, Observation, type AlertState } from '../../src/alerts/policy.js';
+import { packageFile } from '../../src/common/package-file.js';
 import { parseAlertSettings } from '../../src/settings/alerts.js';
 import { spawnLandfall } from '../support/deployment.js';
 import { startWebhook } from '../support/webhook.js';
@@ -124,6 +126,12 @@ test("other people's text is no mention or link in the chat", () => {
   expect(message.text).toBe(
     "[FIRING] Landfall group a: stalled. &lt;!channel&gt; @\u200bhere [log in]\u200b(https://example.com) &amp; 'me'@'%' \\u202e",
   );
+});
+
+test('the stored states of release 2 open whole', () => {
+  const lines = readFileSync(packageFile('test/frozen/v2/alert-states.ndjson'), 'utf8').trim().split('\n');
+  const samples = lines.map((line) => JSON.parse(line));
+  expect(samples.map((sample) => alertState.parse(sample))).toEqual(samples);
 });
 
 test('mistaken settings are named without their values', () => {
