@@ -10,7 +10,7 @@ const LAYERS = `common mysql engine+problems sinks migrations events kafka cdc p
   .map((layer) => layer.split('+'));
 
 /** Each client library stays behind one folder. */
-const HOMES = { kafkajs: 'kafka', avsc: 'events', '@vlasky/zongji': 'cdc', 'apify-client': 'apify' };
+const HOMES = { kafkajs: 'kafka', avsc: 'events', 'apify-client': 'apify' };
 
 const layering = LAYERS.flatMap((layer, index) =>
   layer.map((folder) => {

@@ -63,7 +63,7 @@ export async function checkGrants(
   if (!(await allows(session, 'SHOW BINARY LOGS'))) lacks('REPLICATION CLIENT', '*.*');
   const own = `${ident(mysql.database)}.*`;
   // Where Landfall's tables lie beside the user's, DELETE must not reach those.
-  const shared = pipelines.some(({ database }) => database === mysql.database);
+  const shared = pipelines.some(({ database }) => database.toLowerCase() === mysql.database.toLowerCase());
   for (const name of ownTableNames())
     await need('own', qualified(mysql.database, name), shared ? undefined : own);
   const temporary = `CREATE TEMPORARY TABLE ${qualified(mysql.database, 'landfall_probe')} (id INT PRIMARY KEY)`;
