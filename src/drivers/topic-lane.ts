@@ -1,20 +1,19 @@
 import { onAbort } from '../common/lifecycle.js';
 import { KafkaClient } from '../kafka/client.js';
-import { Fetcher, type TopicRecord } from '../kafka/fetcher.js';
+import type { TopicRecord } from '../kafka/fetcher.js';
 import type { KafkaSettings } from '../kafka/settings.js';
 import type { Lane } from './lanes.js';
 
 /** A lane of records. It has connections of its own, so that its fetches wait for no other lane's. */
 export function topicLane(
   kafka: KafkaSettings,
-  topic: string,
-  read: (fetcher: Fetcher) => AsyncIterable<TopicRecord[]>,
+  read: (client: KafkaClient) => AsyncIterable<TopicRecord[]>,
 ): Lane<TopicRecord> {
   return async function* (signal) {
     const client = new KafkaClient(kafka);
     const forget = onAbort(signal, () => client.close());
     try {
-      yield* read(new Fetcher(client, topic));
+      yield* read(client);
     } finally {
       forget();
       client.close();

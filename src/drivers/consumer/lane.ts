@@ -78,7 +78,9 @@ export function consume(
   const apply = async (batch: TopicRecord[], alive: AbortSignal): Promise<void> => {
     await retryUntilStopped(() => applyRecords(options, topic, batch).then(() => onDone(batch)), log, alive);
   };
-  const sources = lanes.map((positions) => topicLane(kafka, topic, (fetcher) => follow(fetcher, positions)));
+  const sources = lanes.map((positions) =>
+    topicLane(kafka, (client) => follow(new Fetcher(client, topic), positions)),
+  );
   return runLanes(sources, apply, signal);
 }
 

@@ -19,7 +19,7 @@ import { POLICIES, type Policy, type TwoPasses } from '../../engine/policies.js'
 import { pruneRecords } from '../../engine/provenance-store.js';
 import { recordedAs } from '../../engine/provenance.js';
 import { candidateOf, isEvent } from '../../events/events.js';
-import type { TopicRecord } from '../../kafka/fetcher.js';
+import { Fetcher, type TopicRecord } from '../../kafka/fetcher.js';
 import type { KafkaSettings } from '../../kafka/settings.js';
 import type { Database } from '../../mysql/database.js';
 import { qualified } from '../../mysql/sql.js';
@@ -120,7 +120,7 @@ class Replay {
     const total = starts.reduce((sum, [partition, start]) => sum + to.get(partition)! - start, 0);
     let done = 0;
     const lanes = dealOut(starts).map((own) =>
-      topicLane(kafka, topic, (fetcher) => fetcher.between(new Map(own), to)),
+      topicLane(kafka, (client) => new Fetcher(client, topic).between(new Map(own), to)),
     );
     await runLanes(
       lanes,
