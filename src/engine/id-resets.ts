@@ -9,7 +9,7 @@ const ONCE = 'ON DUPLICATE KEY UPDATE possible = possible';
 /** Records a reset that the binlog showed. It replaces the estimates that were made of it meanwhile. */
 export async function recordIdReset(
   session: Session,
-  { database, table }: TableName,
+  { database, table, pipeline }: TableName & { pipeline?: { name: string } },
   at: number,
 ): Promise<void> {
   await session.run(`${INSERT} VALUES (?, ?, FALSE, ?, NULL) ON DUPLICATE KEY UPDATE inferred_at = NULL`, [
@@ -21,6 +21,13 @@ export async function recordIdReset(
     `DELETE FROM landfall_id_resets
      WHERE table_schema = ? AND table_name = ? AND NOT possible AND reset_at < ? AND inferred_at >= ?`,
     [database, table, at, at],
+  );
+  if (!pipeline) return;
+  // Otherwise a new row with the same id would pass for the parked row's correction.
+  await session.run(
+    `UPDATE landfall_problems SET gone = TRUE
+     WHERE pipeline = ? AND kind = 'parked' AND NOT gone AND created_at <= FROM_UNIXTIME(? / 1000000)`,
+    [pipeline.name, at],
   );
 }
 

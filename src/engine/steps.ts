@@ -2,7 +2,7 @@
 import type { Table } from '../mysql/catalog.js';
 import type { Database } from '../mysql/database.js';
 import type { Transaction } from '../mysql/session.js';
-import { BatchProblems, OUTRANKED } from '../problems/batch.js';
+import { BatchProblems } from '../problems/batch.js';
 import { nothingApplied, type Applied, type Candidate, type Entry, type Run } from './batch.js';
 import { keepBooks } from './bookkeeping.js';
 import { laterDuplicates } from './duplicates.js';
@@ -65,15 +65,19 @@ async function write(
     const winner = provenance.outranked.get(item.version!);
     if (winner === undefined || item.outcome !== 'unchanged') continue;
     const message = `Row ${winner} is later, so its values stay, though it has left staging. Insert this row again if it is meant to win.`;
-    item.warnings.push({ field: 'row', cause: OUTRANKED, message });
+    item.warnings.push({ field: 'row', cause: 'outranked', message });
   }
 }
 
 /** Says whether the row is applied, and notes why if it is set aside. */
-function isActive(entry: Entry, problems: BatchProblems, { rows, parked, path }: Policy): boolean {
-  // The binlog may have shown a TRUNCATE since a sweep found the row outranked.
+function isActive(
+  entry: Entry,
+  problems: BatchProblems,
+  { rows, parked, path }: Policy,
+  order: VersionOrder,
+): boolean {
   if (entry.state === 'done')
-    return rows === 'all' || (path === 'stream' && problems.warnsOf(OUTRANKED, entry));
+    return rows === 'all' || (path === 'stream' && order.mayBeMisjudged(entry.version));
   if (problems.is('discarded', entry)) entry.setAside = 'discarded';
   else if (parked === 'skip' && problems.is('parked', entry)) entry.setAside = 'parked';
   // What is still on its way cannot be compared.
@@ -113,7 +117,7 @@ export async function applySteps(
   }
   if (entries.length === 0) return applied;
   const problems = await BatchProblems.load(tx, pipeline, table, entries);
-  const active = entries.filter((entry) => isActive(entry, problems, policy));
+  const active = entries.filter((entry) => isActive(entry, problems, policy, order));
 
   // Rows that release 1 or a cron job synced have no provenance, so staging itself must tell which is later.
   const context: Entry[] = [];

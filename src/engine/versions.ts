@@ -33,6 +33,9 @@ export function shortHash(text: string): number {
   return ((hash >>> 24) ^ hash) & 0xffffff;
 }
 
+/** Ample time for the record of a reset to commit. */
+const COMMIT_MICROS = 1_000_000;
+
 function resetsOf({ database, table }: TableName): string {
   return `FROM landfall_id_resets WHERE table_schema = ${literal(database)} AND table_name = ${literal(table)}`;
 }
@@ -51,17 +54,34 @@ export class VersionOrder {
     private readonly latestReset: number,
     /** Before this time, the ids may have started again without a record. */
     readonly watchedSince: number,
+    private readonly resetKnownSince: number,
   ) {}
 
   static async load(session: Session, staging: TableName): Promise<VersionOrder> {
     const latest = (name: TableName, possible: boolean): string =>
       `COALESCE((SELECT MAX(reset_at) ${resetsOf(name)} AND possible = ${possible}), 0)`;
-    const [row] = await session.rows<{ now: number; latestReset: number; watchedSince: number }>(
+    const [row] = await session.rows<
+      Record<'now' | 'latestReset' | 'watchedSince', number> & { knownSince: number | null }
+    >(
       `SELECT ${NOW_MICROS} AS now, ${latest(staging, false)} AS latestReset,
-              GREATEST(${latest(staging, true)}, ${latest({ database: '', table: '' }, true)}) AS watchedSince`,
+              GREATEST(${latest(staging, true)}, ${latest({ database: '', table: '' }, true)}) AS watchedSince,
+              (SELECT CAST(UNIX_TIMESTAMP(recorded_at) * 1000000 AS SIGNED) ${resetsOf(staging)} AND possible = FALSE
+               ORDER BY reset_at DESC LIMIT 1) AS knownSince`,
     );
-    const { now, latestReset, watchedSince } = row!;
-    return new VersionOrder(session, staging, Math.max(now, latestReset), latestReset, watchedSince);
+    const { now, latestReset, watchedSince, knownSince } = row!;
+    return new VersionOrder(
+      session,
+      staging,
+      Math.max(now, latestReset),
+      latestReset,
+      watchedSince,
+      knownSince ?? 0,
+    );
+  }
+
+  /** The row is of the present generation, and a sweep may have applied it before that generation was known. */
+  mayBeMisjudged({ at, unpublished }: Version): boolean {
+    return !unpublished && at >= this.latestReset && at <= this.resetKnownSince + COMMIT_MICROS;
   }
 
   /** When the present generation began. */

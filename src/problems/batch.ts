@@ -15,9 +15,6 @@ import {
   type ProblemKind,
 } from './store.js';
 
-/** The cause of the warning that a pending row changed nothing, because a later one has left staging. */
-export const OUTRANKED = 'outranked';
-
 /** The same for a row from the binlog and from SELECT, whatever its mark. */
 export function contentHash(pipeline: Pipeline, table: Table, row: Row): string {
   const content: Row = {};
@@ -45,7 +42,6 @@ interface Known {
   kind: ProblemKind;
   contentHash: string;
   signature: string;
-  cause: string;
   gone: number;
 }
 
@@ -69,7 +65,7 @@ export class BatchProblems {
     for (const { candidate } of entries) if (candidate?.before) ids.add(idOf(candidate.before.id));
     const known = new Map<Id, Known[]>();
     const rows = await session.rows<Known>(
-      `SELECT id, row_id AS rowId, kind, content_hash AS contentHash, signature, cause, gone
+      `SELECT id, row_id AS rowId, kind, content_hash AS contentHash, signature, gone
        FROM landfall_problems FORCE INDEX (by_row) WHERE pipeline = ? AND ${idsCondition('row_id', [...ids])}`,
       [pipeline.name],
     );
@@ -87,10 +83,6 @@ export class BatchProblems {
     return (
       this.known.get(id)?.some((old) => old.kind === kind && old.contentHash === this.#hash(row)) ?? false
     );
-  }
-
-  warnsOf(cause: string, { id }: Entry): boolean {
-    return this.known.get(id)?.some((old) => old.kind === 'warning' && old.cause === cause) ?? false;
   }
 
   #wanted(entry: Entry): NewProblem[] {

@@ -36,10 +36,17 @@ export interface DeploymentOptions {
   migrate?: boolean;
 }
 
+const READY = '"msg":"ready"';
+
 /** Runs the built `landfall` command. `ready` waits until a `run` says that it is. */
-export function spawnLandfall(args: string[], env: Record<string, string | undefined>, cwd: string) {
+export function spawnLandfall(
+  args: string[],
+  env: Record<string, string | undefined>,
+  cwd: string,
+  root = packageFile(''),
+) {
   const inherited = Object.entries(process.env).filter(([name]) => !/^LANDFALL_(?!STACK_)/.test(name));
-  const child = spawn(process.execPath, [packageFile('bin/landfall.js'), ...args], {
+  const child = spawn(process.execPath, [join(root, 'bin/landfall.js'), ...args], {
     cwd,
     env: { ...Object.fromEntries(inherited), ...env },
   });
@@ -53,7 +60,25 @@ export function spawnLandfall(args: string[], env: Record<string, string | undef
       () => `"${text}" in:\n${output.stderr}`,
     );
   const stop = (signal: NodeJS.Signals = 'SIGTERM') => (child.kill(signal), exited);
-  return { child, output, exited, logged, ready: () => logged('"msg":"ready"'), stop };
+  let endIsExpected = false;
+  return {
+    child,
+    output,
+    logged,
+    ready: () => logged(READY),
+    stop,
+    get exited() {
+      endIsExpected = true;
+      return exited;
+    },
+    /** An error went uncaught, or a service that was at work ended while the test was not waiting for that. */
+    get crashed() {
+      return (
+        /^Node\.js v\d/m.test(output.stderr) ||
+        (output.stderr.includes(READY) && !endIsExpected && !child.killed && Boolean(child.exitCode))
+      );
+    },
+  };
 }
 
 export type TestDeployment = Awaited<ReturnType<typeof createDeployment>>;
@@ -74,6 +99,7 @@ export async function createDeployment({ mysqlUrl, kafkaBrokers }: Servers, opti
   const db = new Database(settings.mysql);
   const dir = mkdtempSync(join(tmpdir(), 'landfall-test-'));
   const cleanups: (() => Promise<unknown>)[] = [];
+  const crashes: unknown[] = [];
 
   /** A crawler's own connection, for session settings and transactions. It takes several statements at once. */
   const connect = async (database: string | null = name) => {
@@ -97,7 +123,11 @@ export async function createDeployment({ mysqlUrl, kafkaBrokers }: Servers, opti
   const count = async (from: string) => Number((await db.rows(`SELECT COUNT(*) AS n FROM ${from}`))[0]!.n);
   const start = (args: string[], more: Record<string, string | undefined> = {}) => {
     const command = spawnLandfall(args, { ...env, ...more }, dir);
-    cleanups.push(() => command.stop('SIGKILL'));
+    cleanups.push(() => {
+      if (command.crashed)
+        crashes.push(new Error(`landfall ${args.join(' ')} crashed:\n${command.output.stderr}`));
+      return command.stop('SIGKILL');
+    });
     return command;
   };
 
@@ -142,7 +172,7 @@ export async function createDeployment({ mysqlUrl, kafkaBrokers }: Servers, opti
         running.catch(reject);
       });
       const stop = () => (stopping.abort(), running);
-      cleanups.push(stop);
+      cleanups.push(() => stop().catch((error: unknown) => crashes.push(error)));
       return { stop };
     },
 
@@ -161,12 +191,12 @@ export async function createDeployment({ mysqlUrl, kafkaBrokers }: Servers, opti
       await db.run(`DROP DATABASE ${name}`, undefined, 5000).catch(() => undefined);
       await db.close();
       rmSync(dir, { recursive: true, force: true });
-      if (!settings.kafka) return;
       const deleteTopics = async (admin: Admin) =>
         admin.deleteTopics({
           topics: (await admin.listTopics()).filter((topic) => topic.startsWith(`${name}.`)),
         });
-      await withAdmin(settings.kafka, deleteTopics, 1).catch(() => undefined);
+      if (settings.kafka) await withAdmin(settings.kafka, deleteTopics, 1).catch(() => undefined);
+      if (crashes.length > 0) throw crashes[0];
     },
   };
 }

@@ -14,9 +14,11 @@ function onPath(...names: string[]) {
   return names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
 }
 
-export const chromiumPath = onPath('chromium', 'chromium-browser', 'google-chrome');
+// In CI a judge that is missing is not skipped, so its tests fail.
+export const chromiumPath =
+  onPath('chromium', 'chromium-browser', 'google-chrome') ?? (process.env.CI && 'chromium');
 export const NO_CHROMIUM = 'Chromium is not on the PATH (apt-get install chromium)';
-export const hasPromtool = onPath('promtool') !== undefined;
+export const hasPromtool = onPath('promtool') !== undefined || Boolean(process.env.CI);
 export const NO_PROMTOOL = 'promtool is not on the PATH (apt-get install prometheus)';
 
 export function promtool(args: string[], input?: string) {

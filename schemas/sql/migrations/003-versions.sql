@@ -5,11 +5,13 @@ CREATE TABLE IF NOT EXISTS landfall_id_resets (
   possible BOOLEAN NOT NULL, -- TRUE: there may have been a reset at any time before reset_at
   reset_at BIGINT NOT NULL,
   inferred_at BIGINT, -- NULL if the binlog showed it. Otherwise it lies between reset_at and this time.
+  recorded_at DATETIME(6) NOT NULL DEFAULT CURRENT_TIMESTAMP(6),
   PRIMARY KEY (table_schema, table_name, possible, reset_at)
 ) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_0900_bin;
 
 -- Nobody has watched for resets until now.
-INSERT INTO landfall_id_resets VALUES ('', '', TRUE, UNIX_TIMESTAMP(NOW(6)) * 1000000, NULL)
+INSERT INTO landfall_id_resets (table_schema, table_name, possible, reset_at)
+VALUES ('', '', TRUE, UNIX_TIMESTAMP(NOW(6)) * 1000000)
 ON DUPLICATE KEY UPDATE possible = TRUE;
 
 -- Which versions of staging rows the clean rows hold. One record covers a run of clean ids.

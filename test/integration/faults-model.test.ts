@@ -1,0 +1,85 @@
+// Random histories on real servers, judged by an oracle that shares no code with Landfall.
+import fc from 'fast-check';
+import { it } from 'vitest';
+import { createWorld, type World } from '../model/world.js';
+
+const { LANDFALL_TEST_SEED = '2026', LANDFALL_TEST_RUNS = '4', LANDFALL_TEST_RELEASE } = process.env;
+
+function step(name: string, act: (world: World) => Promise<unknown>): fc.AsyncCommand<object, World> {
+  return {
+    check: () => true,
+    async run(_, world) {
+      await act(world);
+      await world.expectNoStepBack();
+    },
+    toString: () => name,
+  };
+}
+
+const always = (...args: Parameters<typeof step>) => fc.constant(step(...args));
+const seldom = fc.nat(4).map((n) => n === 0);
+const kind = (refused: boolean, unlogged: boolean) =>
+  `${refused ? ', refused' : ''}${unlogged ? ', unlogged' : ''}`;
+
+// Few products, so that their versions meet.
+const insert = fc
+  .tuple(fc.array(fc.nat(7), { minLength: 1, maxLength: 5 }), seldom, seldom)
+  .map(([products, refused, unlogged]) =>
+    step(`insert(${products.join(' ')}${kind(refused, unlogged)})`, async (world) => {
+      for (const product of products)
+        await world.write(!unlogged, () => world.oracle.insert(product, refused, unlogged));
+    }),
+  );
+const edit = fc.tuple(fc.nat(50), seldom, seldom).map(([place, refused, unlogged]) =>
+  step(`edit(${place}${kind(refused, unlogged)})`, async (world) => {
+    const row = world.oracle.rows[place % world.oracle.rows.length];
+    if (!row) return;
+    await world.beforeLosing([row]);
+    await world.write(!unlogged, () => world.oracle.edit(row, refused, unlogged));
+  }),
+);
+const purge = fc
+  .constantFrom(1, 1, 2, 3)
+  .map((every) =>
+    step(`purge(1 in ${every})`, (world) =>
+      world.purge(world.oracle.rows.filter(({ id }) => id % every === 0)),
+    ),
+  );
+const turn = fc
+  .tuple(fc.constantFrom('reader' as const, 'processors' as const), fc.boolean())
+  .map(([part, on]) => step(`${on ? 'start' : 'stop'}(${part})`, (world) => world.set(part, on)));
+
+const steps = fc.oneof(
+  { arbitrary: insert, weight: 7 },
+  { arbitrary: edit, weight: 4 },
+  { arbitrary: purge, weight: 3 },
+  { arbitrary: turn, weight: 2 },
+  { arbitrary: always('sweep', (world) => world.sweep()), weight: 2 },
+  always('truncate', (world) => world.truncate()),
+  always('settle', (world) => world.settle()),
+  always('redeliver', (world) => world.redeliver()),
+  always('addPartitions', (world) => world.addPartitions()),
+  always('replay', (world) => world.replay()),
+  fc.oneof(
+    always('retry', (world) => world.retry()),
+    always('dropCheck', (world) => world.dropCheckAndRetry()),
+  ),
+);
+
+it(
+  'the newest version wins, whatever happens in whatever order',
+  { timeout: Number(LANDFALL_TEST_RUNS) * 180_000 },
+  async () => {
+    const property = fc.asyncProperty(fc.array(steps, { minLength: 25, maxLength: 40 }), async (history) => {
+      await using real = await createWorld(LANDFALL_TEST_RELEASE === '1');
+      await fc.asyncModelRun(() => ({ model: {}, real }), history);
+      await real.expectNewestEverywhere();
+    });
+    // Shrinking would take a run on real servers for each try.
+    await fc.assert(property, {
+      seed: Number(LANDFALL_TEST_SEED),
+      numRuns: Number(LANDFALL_TEST_RUNS),
+      endOnFailure: true,
+    });
+  },
+);
