@@ -2,6 +2,7 @@ import type { Change, Item, Outcome, Target } from '../engine/pipeline.js';
 import type { Claim, RowProvenance } from '../engine/provenance-store.js';
 import type { KnownProvenance } from '../engine/provenance.js';
 import { shortHash } from '../engine/versions.js';
+import type { Column } from '../mysql/catalog.js';
 import { keyOf, mysqlTime, type Id, type Row, type Value } from '../mysql/rows.js';
 import { updateRows, type Cells } from '../mysql/statements.js';
 import { valueForNull } from './fit.js';
@@ -9,6 +10,7 @@ import { insertLandings } from './insert.js';
 import { locate, warnOfMerges } from './locate.js';
 import { chooseNewest } from './newest.js';
 import type { Landing, Upsert, Write } from './spec.js';
+import { sameJson } from './values/json.js';
 
 /** What is to become of one clean row. */
 interface Plan {
@@ -21,8 +23,9 @@ interface Plan {
 const NO_CLAIMS: Claim[] = [];
 const SEVERITY: Record<Outcome, number> = { unchanged: 0, inserted: 1, changed: 2 };
 
-function same(a: Value | undefined, b: Value | undefined): boolean {
-  return a === b || (Buffer.isBuffer(a) && Buffer.isBuffer(b) && a.equals(b));
+function same({ type }: Column, a: Value | undefined, b: Value): boolean {
+  if (Buffer.isBuffer(a) && Buffer.isBuffer(b)) return a.equals(b);
+  return a === b || (type === 'json' && typeof a === 'string' && typeof b === 'string' && sameJson(a, b));
 }
 
 /** An item's outcome is the gravest of its own row's and its parts'. */
@@ -66,7 +69,7 @@ function differencesOf(
   const differences: Change['differences'] = [];
   for (const column of owned) {
     const expected = values[column] === null ? forNull[column] : values[column];
-    if (expected !== undefined && !same(stored[column], expected))
+    if (expected !== undefined && !same(spec.table.column(column), stored[column], expected))
       differences.push({ column, stored: stored[column] ?? null, expected });
   }
   return differences;

@@ -1,8 +1,13 @@
 import type { Fitter } from './fitter.js';
-import { parseDecimal, sameDecimal } from './numbers.js';
+import { parseDecimal, sameDecimal, type Decimal } from './numbers.js';
 
 /** A string or a number in JSON text. */
 const SCALAR = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** Past these bounds, MySQL's JSON parser may miss a double by its last digit. */
+function parsesExactly({ digits, exponent }: Decimal): boolean {
+  return digits < 2n ** 53n && digits > -(2n ** 53n) && Math.abs(exponent) <= 22;
+}
 
 /** MySQL keeps integers of 64 bits exactly, and any other number as a double. */
 function spellNumber(text: string, onRounded: () => void): string {
@@ -10,7 +15,8 @@ function spellNumber(text: string, onRounded: () => void): string {
     return String(BigInt(text));
   const double = Number(text);
   if (!Number.isFinite(double)) throw new RangeError('too large');
-  if (!sameDecimal(parseDecimal(text), parseDecimal(double))) onRounded();
+  const exact = parseDecimal(text);
+  if (!exact || !sameDecimal(exact, parseDecimal(double)) || !parsesExactly(exact)) onRounded();
   return Number.isSafeInteger(double) || !Number.isInteger(double) ? String(double) : double.toExponential();
 }
 
@@ -29,6 +35,18 @@ export function exactJson(text: string, onRounded: () => void = () => undefined)
   // Numbers pass through JSON.parse as marked strings, since it would round those past 2^53.
   const marked = text.replace(SCALAR, (token) => (token[0] === '"' ? `"s${token.slice(1)}` : `"n${token}"`));
   return spell(JSON.parse(marked), onRounded);
+}
+
+/** Compares two results of `exactJson`, and allows for what MySQL's parser does to the last digit of a double. */
+export function sameJson(a: string, b: string): boolean {
+  if (a.replace(SCALAR, '') !== b.replace(SCALAR, '')) return false;
+  const [left, right] = [a.match(SCALAR) ?? [], b.match(SCALAR) ?? []];
+  const isNear = (x: string, y: string): boolean =>
+    /[.e]/.test(x) && Math.abs(Number(x) - Number(y)) <= Math.abs(Number(x)) * 1e-15;
+  return (
+    left.length === right.length &&
+    left.every((scalar, index) => scalar === right[index] || isNear(scalar, right[index]!))
+  );
 }
 
 /** Refuses what JSON.stringify would drop, or turn into null or `{}`. A member that is undefined is left out. */

@@ -22,10 +22,11 @@ export interface Decimal {
 /** No column holds a number with more digits or a greater exponent, and arithmetic on one would take long. */
 const MAX_DIGITS = 1000;
 
-/** A JavaScript number counts as the decimal that it prints as, so 0.1 is a tenth. */
+/** A JavaScript fraction counts as the decimal that it prints as, so 0.1 is a tenth. */
 export function parseDecimal(value: unknown): Decimal | undefined {
   if (typeof value === 'object' || typeof value === 'symbol' || typeof value === 'function') return undefined;
-  const text = String(typeof value === 'boolean' ? Number(value) : value).trim();
+  const isWhole = typeof value === 'boolean' || (Number.isInteger(value) && Math.abs(value as number) < 1e21);
+  const text = String(isWhole ? BigInt(value as number) : (value as string)).trim();
   const match =
     text.length <= MAX_DIGITS && /^([+-]?)(?=\.?\d)(\d*)\.?(\d*)(?:e([+-]?\d{1,3}))?$/i.exec(text);
   if (!match) return undefined;
@@ -66,7 +67,7 @@ function wholeNumber(
   const number = parseDecimal(value);
   if (!number || number.exponent < 0)
     return report.reject('not-a-number', 'is no whole number. Correct the row.');
-  const integer = typeof value === 'number' ? BigInt(value) : scaled(number, 0);
+  const integer = scaled(number, 0);
   return integer >= min && integer <= max ? integer : outOfRange(column, report);
 }
 
