@@ -10,6 +10,7 @@ import { checkEncoding } from './encoding.js';
 import { advice, error, inOrder, type Finding } from './finding.js';
 import { checkGrants, isDenied } from './grants.js';
 import { checkIds } from './ids.js';
+import { pipelinesInUse } from './in-use.js';
 import { checkRetention } from './managed.js';
 import { checkEngines, checkOwnTables, checkPresence } from './presence.js';
 import { checkCascades, checkSnapshotKeys } from './published.js';
@@ -19,6 +20,7 @@ import { checkStructure } from './structure.js';
 import { survey, type Survey } from './survey.js';
 import { checkCollations, type Widened } from './text-columns.js';
 import { checkTopics } from './topics.js';
+import { checkUnknowns } from './unknowns.js';
 
 export const DEFAULT_SAMPLE = 2000;
 
@@ -96,6 +98,9 @@ class Examination {
           sample = await trySample(session, found, size);
           return checkSample(session, found, sample, this.widened);
         });
+        await this.check(of('unknown values'), (session) =>
+          checkUnknowns(session, found, size, this.widened),
+        );
       }
       const keys = this.settings.config.rankings?.keys ?? {};
       await this.check(of('keys'), (session) => checkKeyRecipes(session, found, keys, sample));
@@ -113,7 +118,8 @@ export async function examine(
   settings: Settings,
   { environment = {}, sample = DEFAULT_SAMPLE }: DoctorOptions = {},
 ): Promise<Finding[]> {
-  const { mysql, kafka, pipelines, allPipelines } = settings;
+  const { mysql, kafka, allPipelines } = settings;
+  let { pipelines } = settings;
   const prefix = kafka?.prefix ?? '';
   // If MySQL is down, the topics are still checked.
   let watched = new Watched(prefix, mysql.database, allPipelines);
@@ -122,6 +128,7 @@ export async function examine(
   const exam = new Examination(settings);
   try {
     watched = await Watched.on(await exam.connect(), prefix, mysql.database, allPipelines);
+    pipelines = await pipelinesInUse(await exam.connect(), settings);
     await exam.check('the server', async (connection) => {
       server = await readVariables(connection);
       const databases = new Set([mysql.database, ...pipelines.map(({ database }) => database)]);
@@ -135,7 +142,7 @@ export async function examine(
     });
     await exam.check('the grants', async (connection) => {
       published = await watched.list(connection);
-      return checkGrants(connection, settings, published);
+      return checkGrants(connection, { ...settings, pipelines }, published);
     });
     await exam.check("Landfall's own tables", (connection) => checkOwnTables(connection, mysql.database));
     for (const pipeline of pipelines) await exam.pipeline(pipeline, sample);

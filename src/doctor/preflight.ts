@@ -8,6 +8,7 @@ import { withKafka } from '../kafka/client.js';
 import type { KafkaSettings } from '../kafka/settings.js';
 import { checkTables } from './doctor.js';
 import { inOrder, linesOf, type Finding } from './finding.js';
+import { pipelinesInUse } from './in-use.js';
 import { checkOwnTables } from './presence.js';
 import { checkBinlog, checkServer, readVariables } from './server.js';
 import { survey } from './survey.js';
@@ -26,7 +27,8 @@ async function tryKafkaLogin(kafka: KafkaSettings): Promise<void> {
   await withKafka(kafka, (client) => new TopicAdmin(client).list()).catch(refuseIfMistaken);
 }
 
-async function checkMysql({ mysql, pipelines }: Settings, reads: boolean): Promise<Finding[]> {
+async function checkMysql(settings: Settings, reads: boolean): Promise<Finding[]> {
+  const { mysql } = settings;
   const connection = await Connection.open(mysql, null).catch((cause: unknown) => {
     refuseIfMistaken(cause);
     throw cause;
@@ -38,7 +40,7 @@ async function checkMysql({ mysql, pipelines }: Settings, reads: boolean): Promi
       ...(reads ? checkBinlog(server) : []),
       ...(await checkOwnTables(connection, mysql.database)),
     ];
-    for (const pipeline of pipelines) {
+    for (const pipeline of await pipelinesInUse(connection, settings)) {
       findings.push(...(await checkTables(connection, await survey(connection, pipeline))));
     }
     return inOrder(findings);

@@ -42,6 +42,11 @@ export async function findUnderOtherKeys(
     let variants: Row[] = [
       Object.fromEntries(by.map((name) => [name, values[name] ?? valueForNull(table, name) ?? null])),
     ];
+    // An unknown number was stored as 0 for as long as its column was NOT NULL.
+    for (const name of natural) {
+      if (variants[0]![name] === null && table.column(name).type.endsWith('int'))
+        variants = variants.flatMap((probe) => [probe, { ...probe, [name]: 0 }]);
+    }
     // The other writer may have made a parent twice.
     references.forEach(([column], index) => {
       const stored = parents[index]?.landing?.stored;
