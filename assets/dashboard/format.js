@@ -1,6 +1,13 @@
-const known = (format) => (value) => (typeof value === 'number' ? format(value) : '–');
+/** @import { Level } from './types.js' */
+
+/** What was not measured is a dash, and never a zero. @param {(value: number) => string} format */
+const known = (format) => (/** @type {number | null | undefined} */ value) =>
+  typeof value === 'number' ? format(value) : '–';
 
 export const count = known((value) => Math.round(value).toLocaleString('en-US'));
+
+/** A trickle must not look like a standstill. */
+export const rate = known((value) => (value > 0 && value < 0.5 ? '<1' : count(value)));
 
 export const short = known(
   new Intl.NumberFormat('en-US', { notation: 'compact', maximumFractionDigits: 1 }).format,
@@ -19,19 +26,36 @@ export const millis = known((ms) => duration(ms / 1000));
 
 export const ago = known((seconds) => (seconds < 2 ? 'just now' : `${duration(Math.round(seconds))} ago`));
 
+/** A count that stopped at its limit. @param {number | null} value @param {boolean} more */
+export const capped = (value, more) => count(value) + (more && value !== null ? '+' : '');
+
+/** @param {number} number @param {string} noun */
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
+
+/** @param {number | string} time */
 export const clock = (time, seconds = true) =>
   new Date(time).toLocaleTimeString('en-GB', { timeStyle: seconds ? 'medium' : 'short' });
 
-/** Null if nothing could be measured. */
-export function total(values, combine = (a, b) => a + b) {
+/** @param {number | string} time */
+export const day = (time) => new Date(time).toLocaleDateString('en-GB', { weekday: 'short', day: 'numeric' });
+
+/** With its day, unless that is today. @param {number | string} time */
+export const moment = (time, seconds = true) =>
+  `${new Date(time).toDateString() === new Date().toDateString() ? '' : `${day(time)}, `}${clock(time, seconds)}`;
+
+/** Null if nothing could be measured. @param {(number | null | undefined)[]} values */
+export function total(values, combine = (/** @type {number} */ a, /** @type {number} */ b) => a + b) {
   const measured = values.filter((value) => typeof value === 'number');
   return measured.length > 0 ? measured.reduce((a, b) => combine(a, b)) : null;
 }
 
 export const COLOURS = 8;
 
-/** The dot that ties a pipeline's name to its line in the charts. */
+/** The dot that ties a name to its line in the charts. @param {number} index */
 export const swatchOf = (index) => `i.swatch.series-${index % COLOURS}`;
 
-export const toneOf = (verdict) =>
-  verdict === 'ok' ? 'good' : ['falling-behind', 'unswept'].includes(verdict) ? 'warn' : 'bad';
+/** The class that colours each level. @type {Record<Level, string>} */
+export const TONES = { ok: 'good', warning: 'warn', fault: 'bad' };
+
+/** @param {string} verdict */
+export const words = (verdict) => verdict.replaceAll('-', ' ');

@@ -1,43 +1,46 @@
-import { drawCharts } from './charts.js';
-import { show } from './dom.js';
-import { details, lostContact, overview } from './panels.js';
+// The service's page.
+/** @import { Actions, GroupSummary, Status } from './types.js' */
+import { offNote, setActions } from './actions.js';
+import { get } from './api.js';
+import { updateCharts } from './charts.js';
+import { find, h, show } from './dom.js';
+import { groupTable, loadOpenGroups } from './groups.js';
+import { verdictOf } from './overview.js';
+import { pipelineCard } from './pipelines.js';
+import { poll } from './poll.js';
+import { updateProblems } from './problems.js';
+import { setCommand } from './prose.js';
+import { stageTable } from './stages.js';
 
-const POLL_MS = 2000;
-const KEEP_MS = 15 * 60_000;
+/** @typedef {Status & { groups: GroupSummary[] | null }} ServiceStatus */
 
-async function get(path) {
-  // A page that was opened with a password in its address may not fetch relative to that.
-  const url = new URL(path, location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.timeout(10_000) });
-  if (!response.ok) throw new Error(`HTTP ${response.status}`);
-  return response.json();
+/** @type {GroupSummary[]} */
+let groups = [];
+
+function drawGroups() {
+  show(
+    find('#groups'),
+    groups.length > 0 ? [h('h2', 'Other groups that read these topics'), groupTable(groups, drawGroups)] : [],
+  );
 }
 
-let points = [];
-let last;
-
-async function refresh() {
-  const status = await get('api/status');
-  const namesOf = (one) => one?.pipelines.map(({ name }) => name) ?? [];
-  if (namesOf(status).join() !== namesOf(last).join()) points = [];
-  points.push(...(await get(`api/history?after=${points.at(-1)?.at ?? 0}`)));
-  points = points.filter(({ at }) => at > Date.parse(status.at) - KEEP_MS);
-  last = status;
-  document.title = status.healthy ? 'Landfall' : `${status.summary} Landfall`;
-  show(document.querySelector('#overview'), overview(status));
-  show(document.querySelector('#details'), details(status));
-  drawCharts(namesOf(status), points);
+async function load() {
+  /** @type {[ServiceStatus, { actions: Actions }, void]} */
+  const [status, { actions }] = await Promise.all([get('api/status'), get('api/access'), loadOpenGroups()]);
+  setActions(actions);
+  setCommand(status.command);
+  return status;
 }
 
-for (;;) {
-  try {
-    // Asking makes the service take a sample, which a hidden tab has no use for.
-    if (!document.hidden || !last) await refresh();
-    document.body.classList.remove('stale');
-  } catch (error) {
-    document.title = 'No answer. Landfall';
-    document.body.classList.add('stale');
-    show(document.querySelector('#overview'), lostContact(error.message, last?.at));
-  }
-  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-}
+await poll(load, verdictOf, (status) => {
+  show(
+    find('#pipelines'),
+    status.pipelines.map((pipeline, index) => pipelineCard(pipeline, index, status)),
+  );
+  show(find('#access'), [offNote()]);
+  show(find('#stages'), stageTable(status));
+  groups = status.groups ?? [];
+  drawGroups();
+  updateCharts();
+  updateProblems(status);
+});

@@ -1,72 +1,32 @@
-import { h, prose, table } from './dom.js';
-import { ago, count, duration, millis, swatchOf, toneOf, total } from './format.js';
+/** @import { PipelineStatus, Status } from './types.js' */
+import { act, actionButton, ask } from './actions.js';
+import { post } from './api.js';
+import { h, table } from './dom.js';
+import { flow } from './flow.js';
+import { ago, capped, count, counted, duration, millis, rate, swatchOf, TONES, words } from './format.js';
+import { prose } from './prose.js';
 
-/** Each step of a row's way: its title, its main figure and unit, and a line of detail. */
-function stepsOf(pipeline, { reader }) {
-  const { pending, oldestPendingSeconds, lastWriteSeconds, lag, lagSeconds, members, rows, freshness } =
-    pipeline;
-  const written =
-    lastWriteSeconds === null ? rows && 'no write seen yet' : `last write ${ago(lastWriteSeconds)}`;
-  const heartbeat =
-    reader?.heartbeatSeconds === null ? 'has never run' : `heartbeat ${ago(reader?.heartbeatSeconds)}`;
-  const median = freshness.p50Ms === null ? null : `in ${millis(freshness.p50Ms)}, median`;
-  return {
-    staging: [
-      'Staging',
-      count(pending) + (pipeline.pendingCapped ? '+' : ''),
-      'pending',
-      oldestPendingSeconds >= 2 ? `oldest ${duration(oldestPendingSeconds)}` : written,
-    ],
-    reader: [
-      'Binlog reader',
-      // Heartbeats are a second apart, so a smaller delay cannot be told from none.
-      ...(!reader
-        ? ['–', '']
-        : !reader.up
-          ? ['down', '']
-          : reader.delaySeconds < 3
-            ? ['live', '']
-            : [duration(reader.delaySeconds), 'behind']),
-      reader && heartbeat,
-    ],
-    kafka: [
-      'Kafka',
-      count(lag),
-      'waiting',
-      lag ? `oldest ${duration(lagSeconds)}` : lag === 0 && 'all consumed',
-    ],
-    processors: [
-      'Processors',
-      count(pipeline.rowsPerSecond),
-      'rows/s',
-      members !== null && `${members || 'none'} running`,
-    ],
-    clean: [
-      'Clean tables',
-      count(rows && (total(Object.values(rows).map(({ synced }) => synced)) ?? 0)),
-      'synced',
-      median ??
-        (freshness.lastMs === null
-          ? rows && 'no delay measured'
-          : `last batch in ${millis(freshness.lastMs)}`),
-    ],
-  };
-}
+/** Under steady load a few events are always on their way, for less than this. */
+const PASSING_SECONDS = 2;
 
-function flow(pipeline, status) {
-  const moving = pipeline.rowsPerSecond > 0 && pipeline.verdict === 'ok';
-  const steps = Object.entries(stepsOf(pipeline, status)).map(([hop, [title, figure, unit, detail]]) =>
-    h(
-      `li.step.${hop}${hop === pipeline.hop ? '.at-fault' : ''}`,
-      h('span.label', title),
-      h('span.figure', h('b', figure), ' ', unit),
-      h('span.detail', detail || 'not known'),
-    ),
+/** One for every partition, however many there are. @param {PipelineStatus['partitions']} partitions */
+function pips(partitions) {
+  const all = partitions.map(({ partition, lag, lagSeconds }) => {
+    const state = lagSeconds === null ? '.unmeasured' : lagSeconds >= PASSING_SECONDS ? '.late' : '';
+    return h(`i.pip${state}`, { title: `Partition ${partition}: ${count(lag)} waiting` });
+  });
+  const late = partitions.filter(({ lagSeconds }) => (lagSeconds ?? 0) >= PASSING_SECONDS).length;
+  return h(
+    'span.partitions',
+    partitions.length > 0 ? counted(partitions.length, 'partition') : 'Partitions',
+    late > 0 && `, ${count(late)} behind`,
+    h(partitions.length > 48 ? 'span.pips.many' : 'span.pips', { 'aria-hidden': 'true' }, all),
   );
-  return h(`ol.flow${moving ? '.moving' : ''}`, steps);
 }
 
-function more({ topic, group, partitions, rows, parked, sweep, sweepIntervalSeconds }) {
+/** @param {PipelineStatus} pipeline */
+function details(pipeline) {
+  const { topic, group, partitions, rows, rowsPerSecondByPath: rates, parked, sweep } = pipeline;
   const swept = sweep
     ? `swept ${ago(sweep.ageSeconds)}${sweep.synced ? `, ${count(sweep.synced)} rescued` : ''}`
     : rows && 'no sweep yet';
@@ -77,24 +37,20 @@ function more({ topic, group, partitions, rows, parked, sweep, sweepIntervalSeco
     count(lag),
     lag ? duration(lagSeconds) : '–',
   ]);
-  const paths = Object.entries({ stream: null, reconciler: null, ...rows }).map(([path, counts]) => [
+  const paths = [...new Set(['stream', 'reconciler', ...Object.keys(rows ?? {})])].map((path) => [
     path,
-    ...['synced', 'parked', 'warnings'].map((name) => count(rows && (counts?.[name] ?? 0))),
+    rate(rates && (rates[path] ?? 0)),
+    .../** @type {const} */ (['synced', 'parked', 'warnings']).map((name) =>
+      count(rows && (rows[path]?.[name] ?? 0)),
+    ),
   ]);
-  const pips = partitions.slice(0, 24).map(({ lagSeconds }) => h(lagSeconds >= 2 ? 'i.pip.late' : 'i.pip'));
   return h(
     'details',
     h(
       'summary',
-      h(
-        'span',
-        partitions.length > 0
-          ? `${partitions.length} partition${partitions.length > 1 ? 's' : ''}`
-          : 'Partitions',
-        h('span.pips', pips),
-      ),
+      pips(partitions),
       h('span', swept),
-      h('span.parked', parked > 0 && `${count(parked)} parked`),
+      h('span.parked', Boolean(parked) && `${capped(parked, pipeline.parkedCapped)} parked now`),
     ),
     h(
       '.tables',
@@ -105,31 +61,57 @@ function more({ topic, group, partitions, rows, parked, sweep, sweepIntervalSeco
       ),
       h(
         '',
-        table(['Path', 'Synced', 'Parked', 'Warnings'], paths),
+        table(['Path', 'Rows/s now', 'Ever synced', 'Ever parked', 'Ever warned'], paths),
         h(
           'p',
-          `A sweep every ${duration(sweepIntervalSeconds)}`,
-          sweep && `; the last took ${millis(sweep.durationMs || 1)}`,
+          `These totals include rows that have since been dealt with. A sweep runs every ${duration(pipeline.sweepIntervalSeconds)}`,
+          sweep ? `; the last took ${millis(sweep.durationMs || 1)}.` : '.',
         ),
       ),
     ),
   );
 }
 
+/** @param {string} pipeline */
+async function pause(pipeline) {
+  const reason = await ask({
+    title: `Pause ${pipeline}?`,
+    text: 'No instance writes its clean tables until it is resumed. New rows are still captured, and wait in Kafka.',
+    field: 'Reason, for whoever finds it paused (optional)',
+    verb: 'Pause',
+  });
+  if (reason === undefined) return;
+  await act(`Pausing ${pipeline}, once its running batches have ended…`, async () => {
+    await post('api/pause', { pipeline, reason: reason || undefined });
+    return { tone: 'warn', text: `${pipeline} is paused.` };
+  });
+}
+
+/** @param {string} pipeline */
+function resume(pipeline) {
+  return act(`Resuming ${pipeline}…`, async () => {
+    await post('api/resume', { pipeline });
+    return { tone: 'good', text: `${pipeline} is resumed.` };
+  });
+}
+
+/** @param {PipelineStatus} pipeline @param {number} index @param {Status} status */
 export function pipelineCard(pipeline, index, status) {
-  const { name, table: staging, cleanTables, verdict, reason, catchUpSeconds } = pipeline;
-  const label = verdict === 'ok' && catchUpSeconds !== null ? 'catching up' : verdict.replace('-', ' ');
+  const { name, table: staging, cleanTables, verdict, level, reason, catchUpSeconds, paused } = pipeline;
+  const waiting = catchUpSeconds === null ? 'waiting' : 'catching up';
+  const verb = paused ? 'Resume' : 'Pause';
   return h(
-    `article.card.pipeline.${toneOf(verdict)}`,
+    `article.card.pipeline.${TONES[level]}`,
     h(
       'header',
       h('h3', h(swatchOf(index)), name),
       h('span.route', `${staging.slice(staging.indexOf('.') + 1)} → ${cleanTables.join(', ')}`),
       // A fault's reason is at the top of the page.
       h('span.reason', verdict === 'ok' && prose(reason)),
-      h('span.pill', label),
+      h('span.pill', verdict === 'ok' && level !== 'ok' ? waiting : words(verdict)),
+      actionButton(verb, () => (paused ? resume(name) : pause(name)), { 'aria-label': `${verb} ${name}` }),
     ),
     flow(pipeline, status),
-    more(pipeline),
+    details(pipeline),
   );
 }

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -57,7 +58,9 @@ async function show(
       await getPort({ port: Number(process.env.LANDFALL_HTTP_PORT) || 9464, host: '127.0.0.1' }),
     ),
   };
-  const settings = { ...parseSettings(variables), command: await share(dir, variables) };
+  const parsed = parseSettings(variables);
+  const http = { ...parsed.http, actionToken: randomBytes(12).toString('base64url') };
+  const settings = { ...parsed, http, command: await share(dir, variables) };
   await migrate(settings);
   const say = json ? console.error : console.log;
   const db = new Database(settings.mysql);
@@ -67,7 +70,7 @@ async function show(
       forMs,
       onDashboard: (url) =>
         say(
-          `\nDashboard: ${url}\nIn another terminal: ${settings.command} status\nA sample crawler is writing to staging. Ctrl-C stops everything.\n`,
+          `\nDashboard: ${url}#token=${http.actionToken}\nIn another terminal: ${settings.command} status\nA sample crawler is writing to staging. Ctrl-C stops everything.\n`,
         ),
       onSecond(landed, delay) {
         const counts = [...landed].map(([name, rows]) =>

@@ -1,9 +1,13 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import envPaths from 'env-paths';
 import { UsageError } from '../common/errors.js';
 import { sleep } from '../common/lifecycle.js';
 import { createLogger } from '../common/log.js';
 import { counted, quoted } from '../common/text.js';
 import { groupMatcher, PATTERN_FORMS } from '../lag/pattern.js';
+import { serveLag } from '../lag/serve.js';
 import type { LagStatus } from '../lag/status.js';
 import { DEFAULT_PATIENCE_SECONDS, LagWatcher, LONGEST_GLANCE_SECONDS } from '../lag/watcher.js';
 import { readEnvironment } from '../settings/environment.js';
@@ -22,6 +26,8 @@ interface Options {
   quick?: boolean;
   watch?: boolean;
   json?: boolean;
+  serve?: boolean;
+  history?: string;
 }
 
 const WATCH_MS = 2000;
@@ -59,6 +65,12 @@ async function report(watcher: LagWatcher, options: Options, signal: AbortSignal
   process.exitCode = status.healthy ? 0 : 1;
 }
 
+/** Each choice of cluster and groups has a history of its own. */
+function historyFileOf(brokers: string[], patterns: string[]): string {
+  const hash = createHash('sha256').update(JSON.stringify([brokers.toSorted(), patterns.toSorted()]));
+  return join(envPaths('landfall', { suffix: '' }).data, `lag-${hash.digest('hex').slice(0, 12)}.json`);
+}
+
 export function addLagCommand(program: Command): void {
   program
     .command('lag')
@@ -82,10 +94,19 @@ export function addLagCommand(program: Command): void {
     )
     .option('--watch', 'repeat every two seconds, until Ctrl-C')
     .option('--json', 'print JSON; with --watch, one line each time')
+    .addOption(
+      new Option(
+        '--serve',
+        'serve a dashboard and metrics, and send alerts, until SIGINT or SIGTERM',
+      ).conflicts(['watch', 'quick', 'json', 'partitions']),
+    )
+    .option('--history <file>', "with --serve, where the charts' history is kept")
     .action(async (options: Options) => {
       const { group: patterns = [], brokers, patience = DEFAULT_PATIENCE_SECONDS } = options;
       if (patterns.some((pattern) => !pattern.trim()))
         throw new UsageError(`--group is empty. Give ${PATTERN_FORMS}.`);
+      if (options.history !== undefined && !options.serve)
+        throw new UsageError('--history goes with --serve.');
       const environment = {
         ...readEnvironment(),
         ...(brokers !== undefined && { LANDFALL_KAFKA_BROKERS: brokers }),
@@ -102,6 +123,11 @@ export function addLagCommand(program: Command): void {
           patterns[0] &&
           `No consumer group matches ${patterns.map(quoted).join(' or ')}. A pattern is ${PATTERN_FORMS}.`,
       });
-      await interruptible((signal) => report(watcher, options, signal)).finally(() => watcher.close());
+      const historyFile = options.history ?? historyFileOf(settings.kafka.brokers, patterns);
+      await interruptible((signal) =>
+        options.serve
+          ? serveLag(watcher, { settings, log, historyFile }, signal)
+          : report(watcher, options, signal),
+      ).finally(() => watcher.close());
     });
 }

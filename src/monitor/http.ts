@@ -1,11 +1,12 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type Server } from 'node:http';
-import { isIPv4, isIPv6, type AddressInfo } from 'node:net';
+import { createServer, type IncomingMessage } from 'node:http';
+import { isIPv6, type AddressInfo } from 'node:net';
+import { json as readJson } from 'node:stream/consumers';
+import type { z } from 'zod';
 import { LandfallError, messageOf, UsageError } from '../common/errors.js';
+import { untilAborted } from '../common/lifecycle.js';
 import type { Logger } from '../common/log.js';
-import { quoted } from '../common/text.js';
-import type { Settings } from '../settings/settings.js';
+import { actionsOf, refusalToAct, refusalToRead, type Actions, type HttpSettings } from './access.js';
 
 export interface Reply {
   status?: number;
@@ -14,75 +15,98 @@ export interface Reply {
   body: string | Buffer;
 }
 
-export interface Route {
-  /** Needs no token, so that an orchestrator can probe it. */
-  open?: boolean;
-  reply(query: URLSearchParams): Reply | Promise<Reply>;
+export interface Request {
+  /** The query's parameters or, for an action, its JSON. */
+  input: unknown;
+  actions: Actions;
+  /** Fires when the client goes away, or the server stops. */
+  signal: AbortSignal;
 }
+
+export interface Route {
+  /** Needs no token: it says nothing about this deployment's data. */
+  open?: boolean;
+  /** Changes something, so it takes only a POST, and only with a token. */
+  action?: boolean;
+  reply(request: Request): Reply | Promise<Reply>;
+}
+
+export type Routes = [path: string, route: Route][];
 
 const HEADERS = {
   'cache-control': 'no-store',
   'content-security-policy':
-    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
   'x-content-type-options': 'nosniff',
 };
 
-export function isLoopback(host: string): boolean {
-  return /^(localhost|::1|\[::1\])$/i.test(host) || (isIPv4(host) && host.startsWith('127.'));
+const MAX_BODY_BYTES = 64 * 2 ** 10;
+
+export function json(value: unknown): Reply {
+  return { type: 'application/json', body: JSON.stringify(value) };
 }
 
-export function checkExposure({ host, token }: Settings['http']): void {
-  if (token !== undefined || isLoopback(host)) return;
+/** Checks a request's input. Its mistakes are answered with 400. */
+export function parseInput<T>(shape: z.ZodType<T>, input: unknown): T {
+  const { data, error } = shape.safeParse(input);
+  if (!error) return data;
   throw new UsageError(
-    `LANDFALL_HTTP_HOST is ${quoted(host)}, which other machines can reach, and the dashboard shows scraped text. Set LANDFALL_HTTP_TOKEN too, or use 127.0.0.1.`,
+    error.issues.map(({ path, message }) => `${path.join('.') || 'The request'}: ${message}`).join('\n'),
   );
 }
 
-/** A bearer token, or the password that a browser asked for, with any user name. */
-function tokenOf({ headers }: IncomingMessage): string {
-  const [, scheme = '', value = ''] = /^(\w+) +(.*)$/.exec(headers.authorization ?? '') ?? [];
-  if (scheme.toLowerCase() === 'bearer') return value;
-  return scheme.toLowerCase() === 'basic'
-    ? Buffer.from(value, 'base64')
-        .toString()
-        .replace(/^[^:]*:/, '')
-    : '';
-}
-
-function refusal(request: IncomingMessage, token?: string): Reply | undefined {
-  if (token === undefined) {
-    // A web page can point a name of its own at 127.0.0.1, but it cannot forge the Host header.
-    if (isLoopback((request.headers.host ?? '').replace(/:\d+$/, ''))) return undefined;
-    return { status: 403, body: 'Open this as localhost. To use another name, set LANDFALL_HTTP_TOKEN.\n' };
-  }
-  const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
-  if (timingSafeEqual(digest(tokenOf(request)), digest(token))) return undefined;
-  return {
-    status: 401,
-    headers: { 'www-authenticate': 'Basic realm="Landfall", charset="UTF-8"' },
-    body: 'Send LANDFALL_HTTP_TOKEN as a bearer token, or as the password with any user name.\n',
-  };
-}
-
-async function answer(request: IncomingMessage, routes: Map<string, Route>, token?: string): Promise<Reply> {
-  const [path = '', query] = (request.url ?? '').split('?');
+async function answer(
+  request: IncomingMessage,
+  routes: Map<string, Route>,
+  settings: HttpSettings,
+  signal: AbortSignal,
+): Promise<Reply> {
+  const [, path = '', query] = /^([^?]*)(.*)$/s.exec(request.url ?? '')!;
   const route = routes.get(path);
-  const refused = route?.open ? undefined : refusal(request, token);
+  const refused = route?.open ? undefined : refusalToRead(request, settings);
   if (refused) return refused;
   if (!route) return { status: 404, body: 'Not found. Try /, /api/status, /metrics, /healthz or /readyz.\n' };
-  if (request.method !== 'GET' && request.method !== 'HEAD')
-    return { status: 405, headers: { allow: 'GET, HEAD' }, body: 'Everything here is read-only.\n' };
-  return route.reply(new URLSearchParams(query));
+  const allow = route.action ? ['POST'] : ['GET', 'HEAD'];
+  if (!allow.includes(request.method!))
+    return { status: 405, headers: { allow: allow.join(', ') }, body: `This takes only ${allow[0]}.\n` };
+  const actions = actionsOf(request, settings);
+  if (!route.action)
+    return route.reply({ input: Object.fromEntries(new URLSearchParams(query)), actions, signal });
+
+  const forbidden = refusalToAct(request, settings);
+  if (forbidden) return forbidden;
+  if (!(Number(request.headers['content-length']) <= MAX_BODY_BYTES))
+    return { status: 413, body: `Send at most ${MAX_BODY_BYTES / 2 ** 10} KiB, with a Content-Length.\n` };
+  const input = await readJson(request).catch(() => {
+    throw new UsageError('The request is not JSON.');
+  });
+  return route.reply({ input, actions, signal });
 }
 
-export async function listen(
-  { host, port, token }: Settings['http'],
-  routes: Map<string, Route>,
-  log: Logger,
-): Promise<{ server: Server; url: string }> {
+export interface ServeOptions {
+  settings: HttpSettings;
+  routes: Routes;
+  log: Logger;
+  /** Called with the dashboard's address. */
+  onListening?: (url: string) => void;
+  /** What else to do if the port is taken, as the end of a sentence. */
+  otherwise?: string;
+}
+
+/** Answers requests until the signal. */
+export async function serve(
+  { settings, routes, log, onListening, otherwise = '' }: ServeOptions,
+  signal: AbortSignal,
+): Promise<void> {
+  const { host, port } = settings;
+  const byPath = new Map(routes);
   const server = createServer((request, response) => {
-    void answer(request, routes, token)
+    const gone = new AbortController();
+    response.once('close', () => gone.abort(new LandfallError('The request was given up.')));
+    void answer(request, byPath, settings, gone.signal)
       .catch((err: unknown): Reply => {
+        if (err instanceof LandfallError)
+          return { status: err instanceof UsageError ? 400 : 503, body: `${err.message}\n` };
         log.error({ err }, 'a request failed');
         return { status: 500, body: "The request failed. The service's log says why.\n" };
       })
@@ -95,10 +119,14 @@ export async function listen(
   } catch (error) {
     throw new LandfallError(
       (error as NodeJS.ErrnoException).code === 'EADDRINUSE'
-        ? `Port ${port} on ${host} is in use, perhaps by another Landfall. Set LANDFALL_HTTP_PORT to a free one, or leave the monitor out with --only.`
+        ? `Port ${port} on ${host} is in use, perhaps by another Landfall. Set LANDFALL_HTTP_PORT to a free one${otherwise}.`
         : `The monitor cannot listen on ${host}:${port} (${messageOf(error)}). Check LANDFALL_HTTP_HOST and LANDFALL_HTTP_PORT.`,
     );
   }
   const shown = host === '0.0.0.0' || host === '::' ? 'localhost' : isIPv6(host) ? `[${host}]` : host;
-  return { server, url: `http://${shown}:${(server.address() as AddressInfo).port}/` };
+  const url = `http://${shown}:${(server.address() as AddressInfo).port}/`;
+  log.info({ url }, 'serving the dashboard');
+  onListening?.(url);
+  await untilAborted(signal);
+  server.close().closeAllConnections();
 }

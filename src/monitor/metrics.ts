@@ -30,7 +30,7 @@ export class Metrics {
   }
 
   /** Each scrape gets a registry of its own, so that nothing measured before an outage is shown during it. */
-  render(status: Status): Promise<string> {
+  render(status: Status, addMore?: (registry: Registry) => void): Promise<string> {
     const registry = new Registry();
     registry.registerMetric(this.#freshness);
     for (const [name, help, read] of METRICS) {
@@ -40,6 +40,7 @@ export class Metrics {
       const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
       for (const [labels, value] of series) metric.inc(labels, Number(value));
     }
+    addMore?.(registry);
     return registry.metrics();
   }
 }

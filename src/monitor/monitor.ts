@@ -1,17 +1,23 @@
 import { runAlerter } from '../alerts/alerter.js';
-import { sleep, together, type Part } from '../common/lifecycle.js';
+import { together, type Part } from '../common/lifecycle.js';
 import type { Applied } from '../engine/batch.js';
 import type { Pipeline } from '../engine/pipeline.js';
+import { addMetrics, GROUP_METRICS } from '../lag/metrics.js';
+import { watchOtherGroups } from '../lag/other-groups.js';
+import { groupsRoute, overviewOf } from '../lag/routes.js';
 import type { Deployment } from '../settings/deployment.js';
+import { checkExposure } from './access.js';
+import { PipelineCharts } from './charts/pipeline-charts.js';
 import { dashboardRoutes } from './dashboard.js';
 import { findingsOf } from './findings.js';
 import { delaysOf } from './freshness.js';
-import { History } from './history.js';
-import { checkExposure, listen, type Reply, type Route } from './http.js';
+import { json, serve, type Reply, type Routes } from './http.js';
 import { Metrics, METRICS_TYPE } from './metrics.js';
+import { Paced } from './paced.js';
 import type { PartErrors } from './part-errors.js';
+import { pauseRoutes } from './pause-routes.js';
+import { problemRoutes } from './problem-routes.js';
 import { obstaclesOf } from './readiness.js';
-import type { Status } from './status.js';
 import { Watcher } from './watcher.js';
 
 export interface Monitor {
@@ -33,78 +39,77 @@ export interface MonitorOptions {
 const UNASKED_MS = { active: 10_000, quiet: 25_000 };
 /** However many ask, they are no closer than this. */
 const BUSY_MS = 1000;
+/** Other groups are sampled only when somebody asks, and no closer than this. */
+const OTHER_GROUPS_MS = 3000;
+/** A start that takes longer is an incident. */
+const STARTING_MS = 30_000;
 
-const json = (value: unknown): Reply => ({ type: 'application/json', body: JSON.stringify(value) });
-
-/** Serves the dashboard, the status, the metrics and the probes. */
+/** Serves the dashboard, the status, the metrics and the probes, and sends the alerts. */
 export function createMonitor(
-  { settings, log }: Deployment,
+  deployment: Deployment,
   { isReady, errors, onListening }: MonitorOptions,
 ): Monitor {
+  const { settings, db, log } = deployment;
   checkExposure(settings.http);
   const watcher = new Watcher(settings, errors);
+  const groupWatcher = watchOtherGroups(settings);
   const metrics = new Metrics(settings.pipelines.map(({ name }) => name));
-  const history = new History();
+  const charts = new PipelineCharts(watcher.watches, db, log);
+  const createdAt = Date.now();
 
-  let latest: Promise<Status> | undefined;
-  let sampledAt = 0;
   let active = true;
-  const current = (maxAgeMs = BUSY_MS): Promise<Status> => {
-    if (latest && Date.now() - sampledAt < maxAgeMs) return latest;
-    // Whoever asks during a sample shares it.
-    sampledAt = Infinity;
-    return (latest = watcher
-      .look()
-      .then((status) => {
-        history.add(status, watcher.watches);
-        active = status.pipelines.some(({ lag, pending, rowsPerSecond }) => lag || pending || rowsPerSecond);
-        return status;
-      })
-      .finally(() => (sampledAt = Date.now())));
-  };
+  const statuses = new Paced(async () => {
+    const starting = !isReady() && Date.now() - createdAt < STARTING_MS;
+    const status = await watcher.look();
+    charts.add(status, starting);
+    active = status.pipelines.some(({ lag, pending, rowsPerSecond }) => lag || pending || rowsPerSecond);
+    return status;
+  });
+  const groups = new Paced(() => groupWatcher.look());
+  const both = () => Promise.all([statuses.get(BUSY_MS), groups.get(OTHER_GROUPS_MS)]);
 
-  const readiness = async (): Promise<Reply> => {
-    const said = obstaclesOf(await current(), errors.instance, isReady()).join('; ');
+  async function statusReply(): Promise<Reply> {
+    const [status, others] = await both();
+    return json({ ...status, groups: others.kafka.brokers === null ? null : overviewOf(others).groups });
+  }
+
+  async function metricsReply(): Promise<Reply> {
+    const [status, others] = await both();
+    const body = await metrics.render(status, (registry) => addMetrics(registry, GROUP_METRICS, others));
+    return { type: METRICS_TYPE, body };
+  }
+
+  async function readiness(): Promise<Reply> {
+    const said = obstaclesOf(await statuses.get(BUSY_MS), errors.instance, isReady()).join('; ');
     return said ? { status: 503, body: `${said}\n` } : { body: 'ready\n' };
-  };
+  }
 
-  const routes = new Map<string, Route>([
-    ...dashboardRoutes(),
-    // Restarting Landfall mends no outage, so liveness does not depend on the servers.
-    ['/healthz', { open: true, reply: () => ({ body: 'alive\n' }) }],
+  const changed = (): Promise<void> => statuses.expire();
+  const routes: Routes = [
+    ...dashboardRoutes('index.html'),
+    ...charts.routes(),
+    ...problemRoutes(deployment, changed),
+    ...pauseRoutes(deployment, changed),
     ['/readyz', { open: true, reply: readiness }],
-    [
-      '/metrics',
-      { reply: async () => ({ type: METRICS_TYPE, body: await metrics.render(await current()) }) },
-    ],
-    ['/api/status', { reply: async () => json(await current()) }],
-    ['/api/history', { reply: (query) => json(history.after(Number(query.get('after')) || 0)) }],
-  ]);
+    ['/metrics', { reply: metricsReply }],
+    ['/api/status', { reply: statusReply }],
+    ['/api/groups', groupsRoute(() => groups.get(OTHER_GROUPS_MS))],
+  ];
+
+  const { alerts, mysql, kafka, http } = settings;
+  const look = async () => findingsOf(await statuses.get(BUSY_MS));
+  const otherwise = ', or leave the monitor out with --only';
+  const parts: Part[] = [
+    (signal) => serve({ settings: http, routes, log, onListening, otherwise }, signal),
+    (signal) => statuses.keepFresh(() => UNASKED_MS[active ? 'active' : 'quiet'], log, signal),
+    (signal) => charts.keeper.run(signal),
+    (signal) =>
+      runAlerter({ settings: alerts, log: log.child({ part: 'alerts' }), mysql, kafka, look }, signal),
+  ];
 
   return {
     async run(signal) {
-      const { server, url } = await listen(settings.http, routes, log);
-      log.info({ url }, 'serving the dashboard');
-      onListening?.(url);
-      const sampling: Part = async (alive) => {
-        while (!alive.aborted) {
-          // A stop does not wait for a server that is frozen.
-          current(UNASKED_MS[active ? 'active' : 'quiet']).catch((err: unknown) =>
-            log.error({ err }, 'sampling failed'),
-          );
-          await sleep(BUSY_MS, alive);
-        }
-      };
-      const { alerts, mysql, kafka } = settings;
-      const look = async () => findingsOf(await current());
-      const alerting: Part = (alive) =>
-        runAlerter({ settings: alerts, log: log.child({ part: 'alerts' }), mysql, kafka, look }, alive);
-      try {
-        await together([sampling, alerting], signal);
-      } finally {
-        server.close().closeAllConnections();
-        await watcher.close();
-      }
+      await together(parts, signal).finally(() => Promise.all([watcher.close(), groupWatcher.close()]));
     },
 
     applied({ name }, applied) {

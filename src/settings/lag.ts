@@ -2,9 +2,9 @@ import type { KafkaSettings } from '../kafka/settings.js';
 import type { Environment } from './environment.js';
 import { kafkaOf, parseSettings, type Settings } from './settings.js';
 
-export type LagSettings = Pick<Settings, 'http' | 'logLevel'> & { kafka: KafkaSettings };
+export type LagSettings = Pick<Settings, 'http' | 'alerts' | 'logLevel'> & { kafka: KafkaSettings };
 
-const USED = /^LANDFALL_(KAFKA_|HTTP_|ALERT_|HEARTBEAT_URL$|LOG_LEVEL$|SETTINGS$)|^npm_/;
+const USED = /^LANDFALL_(KAFKA_|HTTP_|ALERT_|HEARTBEAT_URL$|PREFIX$|LOG_LEVEL$)/;
 
 /** The settings of `landfall lag`. Mistakes in the others, or their absence, do not concern it. */
 export function parseLagSettings(environment: Environment): LagSettings {

@@ -1,63 +1,178 @@
-import { chromium } from 'playwright-core';
 import { expect, test } from 'vitest';
+import { contrasts, lacksChromium, setHidden, useBrowser } from '../support/browser.js';
 import { deploy } from '../support/fixture.js';
-import { chromiumPath, NO_CHROMIUM, recordStageRuns, startMonitor } from '../support/monitor.js';
-import { listing, many } from '../support/rows.js';
+import { NO_CHROMIUM, recordStageRuns, startMonitor } from '../support/monitor.js';
+import { listing, many, searchRow } from '../support/rows.js';
+import { until } from '../support/until.js';
 
+const open = useBrowser();
 const MARKUP = '<img src=x onerror="document.title=1">';
+const PHONE = { viewport: { width: 360, height: 740 } };
 
 test('the dashboard follows a deployment from healthy to failing to gone', async ({ skip }) => {
-  skip(!chromiumPath, NO_CHROMIUM);
+  skip(lacksChromium, NO_CHROMIUM);
   await using d = await deploy({ env: { LANDFALL_PIPELINES: 'jobs' } });
-  await using monitor = await startMonitor(d, ['reader']);
-  const processors = await d.run(['processors']);
-  await using browser = await chromium.launch({ executablePath: chromiumPath });
-  const page = await browser.newPage();
-  page.setDefaultTimeout(60_000);
-  const complaints: string[] = [];
-  page.on('pageerror', ({ message }) => complaints.push(message));
-  page.on('console', (message) => complaints.push(message.text()));
-  page.on('request', (request) => request.url().startsWith(monitor.url) || complaints.push(request.url()));
-  const shows = (selector: string, text: string | RegExp) =>
-    page.locator(selector, { hasText: text }).waitFor();
-
-  await d.insert('scrape_cache', [...many(11, listing), listing(99, { inserted_updated: MARKUP })]);
-  await recordStageRuns(d, MARKUP);
-  await page.goto(monitor.url);
-  await shows('.step.clean', '12 synced');
-  await shows('.hero.good h1', 'All tables are fresh.');
+  await using monitor = await startMonitor(d);
+  const service = await d.run();
+  await d.insert('scrape_cache', [
+    ...many(11, listing),
+    listing(99, { inserted_updated: `\u202e\`${MARKUP}` }),
+  ]);
+  await using tab = await open(monitor.url);
+  const { page, shows, press } = tab;
+  await shows('.step.clean', '12 synced, all time');
+  await shows('.hero.good [role=status]', 'All tables are fresh.');
   expect(await page.locator('.at-fault').count()).toBe(0);
+  await shows('#legend', 'jobs');
   expect(await page.locator('.plot canvas').count()).toBe(3);
 
-  await shows('.problems .message', '<img src=x onerror=');
+  // Scraped text is neither markup, nor code, nor a change of direction.
+  await recordStageRuns(d, MARKUP);
+  await press('Warnings 1');
+  await shows('.message bdi', '"\\u202e`<img src=x onerror=');
   await shows('.notices', MARKUP);
-  await shows('.stages tbody tr', /scrape-full.*failed.*1,234/);
-  expect(await page.locator('main img').count()).toBe(0);
+  await shows('#stages tbody tr', /scrape-full.*failed.*1,234/);
+  expect(await page.locator('main img, .message code').count()).toBe(0);
 
-  await page.locator('summary').click();
-  await processors.stop();
+  // Without a token, nothing can be changed.
+  await shows('#access', 'Buttons are off until LANDFALL_HTTP_TOKEN is set.');
+  expect(await page.getByRole('button', { name: /^(Pause|Dismiss)/, disabled: true }).count()).toBe(2);
+
+  await page.locator('.pipeline summary').click();
+  await service.stop();
   await d.insert('scrape_cache', many(25, listing, 100));
-  await shows('.hero.bad h1', 'jobs is stopped.');
-  await shows('.faults', '25 events waiting');
-  await shows('[data-chart=lag] output b', /^25$/);
-  expect(await page.locator('.at-fault .label').allTextContents()).toEqual(['Processors']);
-  // The details that were opened before are still open, and up to date.
-  const lags = await page.locator('details[open] table').first().locator('td:nth-child(4)').allTextContents();
-  expect(lags.map(Number).reduce((a, b) => a + b)).toBe(25);
+  await shows('.hero.bad h1', 'The reader is down; jobs is stopped.');
+  await shows('.step.staging', '25 pending');
+  expect(await page.locator('.at-fault .label').allTextContents()).toEqual(['Binlog reader', 'Processors']);
+  expect(await page.locator('.faults').innerText()).not.toContain('`');
+  expect(await page.locator('.pipeline details[open] th').allTextContents()).toContain('Ever parked');
 
-  const background = () => page.evaluate('getComputedStyle(document.body).backgroundColor');
-  const light = await background();
-  await page.emulateMedia({ colorScheme: 'dark' });
-  expect(await background()).not.toBe(light);
-  await page.setViewportSize({ width: 360, height: 740 });
-  expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(360);
+  const [runbook] = await Promise.all([
+    page.waitForEvent('popup'),
+    page.locator('.faults a').first().click(),
+  ]);
+  expect(await runbook.locator(':target').innerText()).toMatch(/reader down/i);
+  await runbook.close();
+
+  for (const colorScheme of ['light', 'dark'] as const) {
+    await page.emulateMedia({ colorScheme });
+    await page.evaluate(
+      `document.body.insertAdjacentHTML('beforeend', '<b class="pill warn">a</b><b class="pill good">b</b><b class="pill unknown">c</b>')`,
+    );
+    expect(Math.min(...(await contrasts(page, '.pill, .at-fault')))).toBeGreaterThanOrEqual(4.5);
+  }
+  await page.setViewportSize(PHONE.viewport);
+  await until(
+    async () => (await page.evaluate('document.documentElement.scrollWidth')) === 360,
+    'a narrow page',
+  );
 
   // What cannot be measured is not shown as 0.
   await d.db.run('DROP TABLE landfall_sweeps');
   await shows('.chip.bad', 'MySQL');
   await shows('.step.staging', '– pending');
-  expect(complaints).toEqual([]);
+  expect(tab.complaints).toEqual([]);
 
+  await page.locator('#problems').scrollIntoViewIfNeeded();
   await monitor.stop();
   await shows('.hero.bad h1', 'Landfall does not answer.');
+  await shows('#stale', /Landfall does not answer\. This page is from .* ago/);
+  expect(await page.evaluate('scrollY')).toBeGreaterThan(500);
+  expect(await page.locator('#stale').boundingBox()).toMatchObject({ y: 0 });
+});
+
+test('a hidden tab warns in its title and icon, and is never green on return', async ({ skip }) => {
+  skip(lacksChromium, NO_CHROMIUM);
+  await using d = await deploy({ env: { LANDFALL_PIPELINES: 'jobs' } });
+  await using monitor = await startMonitor(d);
+  const service = await d.run();
+  await using tab = await open('about:blank');
+  const { page, shows } = tab;
+  await page.clock.install();
+  await page.goto(monitor.url);
+  await shows('.hero.good h1', 'All tables are fresh.');
+
+  await setHidden(page, true);
+  await page.clock.setSystemTime(Date.now() + 60_000);
+  expect(await setHidden(page, false, `document.body.className`)).toBe('stale');
+  await page.locator('body:not(.stale)').waitFor();
+
+  await setHidden(page, true);
+  await service.stop();
+  await until(
+    async () => (await page.clock.fastForward(10_000), /^⚠ The reader is down/.test(await page.title())),
+    'a warning',
+  );
+  expect(await page.locator('link[rel=icon]').getAttribute('href')).toMatch(/^data:/);
+});
+
+test('a changed token is named, and asked for on the page', async ({ skip }) => {
+  skip(lacksChromium, NO_CHROMIUM);
+  await using d = await deploy({ env: { LANDFALL_PIPELINES: 'jobs', LANDFALL_HTTP_TOKEN: 'old' } });
+  const first = await startMonitor(d);
+  await using tab = await open(first.url.replace('//', '//anyone:old@'));
+  const { page, shows, press } = tab;
+  await shows('.pipeline', 'jobs');
+  await first.stop();
+  const http = { host: '127.0.0.1', port: Number(new URL(first.url).port), token: 'neuer Schlüssel ✓' };
+  await using _second = await startMonitor({ ...d, settings: { ...d.settings, http } });
+
+  const refusal = await page.waitForResponse((response) => response.status() === 401);
+  // This header is what would open the browser's own dialog.
+  expect(await refusal.headerValue('www-authenticate')).toBeNull();
+  await shows('.hero h1', 'The token has changed.');
+  await page.getByLabel('LANDFALL_HTTP_TOKEN').fill('wrong');
+  await press('Sign in');
+  await shows('.token', 'That is not the token.');
+  await page.getByLabel('LANDFALL_HTTP_TOKEN').fill(http.token);
+  await press('Sign in');
+  await page.locator('body:not(.stale)').waitFor();
+  expect(await page.getByRole('button', { name: 'Pause jobs' }).isEnabled()).toBe(true);
+});
+
+test('every partition has a pip, and a count that stopped at its limit says so', async ({ skip }) => {
+  skip(lacksChromium, NO_CHROMIUM);
+  await using d = await deploy({ env: { LANDFALL_PIPELINES: 'search-rankings' } });
+  await using monitor = await startMonitor(d);
+  await d.insert('t_sq_rankings', many(3, searchRow));
+  await d.reconcile();
+  await using tab = await open(monitor.url, PHONE);
+  // The real status, with figures that would take minutes to bring about.
+  await tab.page.route('**/api/status', async (route) => {
+    const status = await monitor.status();
+    const partitions = many(
+      40,
+      (partition) => ({ partition, low: 0, high: 9, committed: 9, lag: 0, lagSeconds: 0 }),
+      0,
+    );
+    Object.assign(partitions[37]!, { lag: 9, lagSeconds: 60 });
+    const freshness = { lastMs: 100, ageSeconds: 600, p50Ms: null, p99Ms: null };
+    const rowsPerSecondByPath = { stream: 0, reconciler: 223 };
+    Object.assign(status.pipelines[0]!, {
+      partitions,
+      parked: 100_000,
+      parkedCapped: true,
+      freshness,
+      rowsPerSecondByPath,
+    });
+    status.errors.push({
+      part: 'reader',
+      pipeline: null,
+      instance: 'host:1',
+      kind: 'error',
+      message: 'Too few replicas.',
+      ageSeconds: 3,
+      failingSeconds: 40,
+      current: true,
+    });
+    await route.fulfill({ json: status });
+  });
+  await tab.shows('.partitions', '40 partitions, 1 behind');
+  expect(await tab.page.locator('.pip').count()).toBe(40);
+  expect(await tab.page.locator('.pip.late').getAttribute('title')).toBe('Partition 37: 9 waiting');
+  await tab.shows('.parked', '100,000+ parked now');
+  await tab.shows('.step.processors', '0 rows/s');
+  await tab.shows('.step.clean', 'last batch took 100 ms, 10 min ago; reconciler: 223 rows/s');
+  await tab.shows('.errors', 'Too few replicas. 3 s ago, after failing for 40 s, on host:1');
+  expect(await tab.page.evaluate('document.documentElement.scrollWidth')).toBe(360);
 });

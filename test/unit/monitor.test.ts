@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { UsageError } from '../../src/common/errors.js';
 import { PendingClock } from '../../src/monitor/backlog.js';
 import { RecentDelays } from '../../src/monitor/freshness.js';
-import { checkExposure } from '../../src/monitor/http.js';
+import { checkExposure } from '../../src/monitor/access.js';
 import { OffsetWatch, Trend } from '../../src/monitor/trends.js';
 import type { Evidence } from '../../src/monitor/evidence.js';
 import { judge } from '../../src/monitor/verdict.js';

@@ -1,0 +1,56 @@
+/** @import { Discarded, Kind, Retried } from './types.js' */
+import { act, ask } from './actions.js';
+import { post } from './api.js';
+import { count, counted, total } from './format.js';
+
+/**
+ * Which problems are meant. `upToId` leaves out those that came after the page was drawn.
+ * @typedef {{ kind: Kind, pipeline?: string, cause?: string, field?: string, row?: string, ids?: string[], upToId?: string }} Target
+ */
+
+/** @param {Target} target @param {number} number */
+export function retry(target, number) {
+  return act(`Retrying ${counted(number, 'row')}. Keep this page open…`, async () => {
+    /** @type {{ pipelines: Retried[] }} */
+    const { pipelines } = await post('api/problems/retry', target);
+    /** @param {'synced' | 'alreadyDone' | 'stillParked'} outcome */
+    const sum = (outcome) => total(pipelines.map((one) => one[outcome])) ?? 0;
+    const [synced, done, parked] = [sum('synced'), sum('alreadyDone'), sum('stillParked')];
+    if (synced + done + parked === 0)
+      return {
+        tone: 'warn',
+        text: 'No row was retried: none of them is parked now in a pipeline that this Landfall knows.',
+      };
+    const outcomes = [
+      `${counted(synced, 'row')} synced`,
+      done > 0 && `${count(done)} already done`,
+      parked > 0 && `${count(parked)} still parked`,
+    ];
+    const example = pipelines.flatMap(({ causes }) => causes)[0]?.message;
+    const text = `${outcomes.filter(Boolean).join(', ')}.${example ? ` For example: ${example}` : ''}`;
+    return { tone: parked > 0 ? 'warn' : 'good', text };
+  });
+}
+
+/** Gives whether the reader went through with it. @param {Target} target @param {number} number */
+export async function discard(target, number) {
+  const warnings = target.kind === 'warning';
+  const [verb, what] = warnings
+    ? ['Dismiss', counted(number, 'warning')]
+    : ['Discard', counted(number, 'parked row')];
+  const text = warnings
+    ? 'Their rows have landed. The warnings are deleted for good.'
+    : 'They stay in staging, and will not reach the clean tables. You can retry them later, under Discarded.';
+  if ((await ask({ title: `${verb} ${what}?`, text, verb })) === undefined) return false;
+  await act(`${verb}ing ${what}…`, async () => {
+    /** @type {Discarded} */
+    const { discarded, dismissed } = await post('api/problems/discard', target);
+    return {
+      tone: 'good',
+      text: warnings
+        ? `${counted(dismissed, 'warning')} dismissed.`
+        : `${counted(discarded, 'row')} discarded.`,
+    };
+  });
+  return true;
+}

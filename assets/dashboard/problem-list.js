@@ -1,0 +1,160 @@
+// Draws the counts by cause, and one page of problems. problems.js keeps the state.
+/** @import { Target } from './problem-actions.js' */
+/** @import { Kind, ListedProblem, ProblemPage } from './types.js' */
+import { actionButton } from './actions.js';
+import { button, h } from './dom.js';
+import { ago, count, total } from './format.js';
+import { discard, retry } from './problem-actions.js';
+import { openProblem } from './problem-dialog.js';
+import { prose } from './prose.js';
+
+/**
+ * @typedef {object} View
+ * @property {ProblemPage} page
+ * @property {Target} filter What the page was loaded for.
+ * @property {number} offset
+ * @property {Set<string>} selected
+ * @property {(filter: Target, offset?: number) => void} go
+ * @property {(ids: string[], selected: boolean) => void} select
+ * @property {() => void} changed Called after an action.
+ */
+
+export const PAGE_SIZE = 10;
+
+/** @type {Record<Kind, string>} */
+const KINDS = { parked: 'Parked', warning: 'Warnings', discarded: 'Discarded' };
+
+/** @param {View} view */
+export function kindTabs({ page, filter, go }) {
+  return /** @type {Kind[]} */ (Object.keys(KINDS)).map((kind) => {
+    const number = total(page.summary.filter((one) => one.kind === kind).map((one) => one.count)) ?? 0;
+    const label = h('span', `${KINDS[kind]} `, h('b', count(number)));
+    return button('', label, () => go({ kind, row: filter.row }), {
+      'aria-pressed': `${kind === filter.kind}`,
+    });
+  });
+}
+
+/** Each pipeline and each cause is a filter, which a second click takes off. @param {View} view */
+function causes({ page, filter, go }) {
+  const { kind, row } = filter;
+  const all = page.summary.filter((one) => one.kind === kind);
+  const most = Math.max(...all.map((one) => one.count));
+  /** @param {Omit<Target, 'kind'>} part @param {string} selector @param {Node} label */
+  const toggle = (part, selector, label) => {
+    const on =
+      part.pipeline === filter.pipeline && part.cause === filter.cause && part.field === filter.field;
+    return button(selector, label, () => go(on ? { kind, row } : { kind, row, ...part }), {
+      'aria-pressed': `${on}`,
+    });
+  };
+  const items = [...new Set(all.map(({ pipeline }) => pipeline))].flatMap((pipeline) => {
+    const own = all.filter((one) => one.pipeline === pipeline);
+    return [
+      toggle(
+        { pipeline },
+        '.of-pipeline',
+        h('span', h('b', pipeline), h('b', count(total(own.map((one) => one.count))))),
+      ),
+      ...own.map(({ cause, field, count: number }) =>
+        toggle(
+          { pipeline, cause, field },
+          '.cause',
+          h(
+            'span',
+            h('span', cause, h('small', h('bdi', field))),
+            h('b', count(number)),
+            h('progress', { max: `${most}`, value: `${number}`, 'aria-hidden': 'true' }),
+          ),
+        ),
+      ),
+    ];
+  });
+  return h('.causes', { role: 'group', 'aria-label': 'Counts by cause' }, items);
+}
+
+/** @param {Target} target @param {number} number @param {string} which @param {() => void} changed */
+function actionsOn(target, number, which, changed) {
+  const none = { disabled: number === 0 };
+  const giveUp = async () => (await discard(target, number)) && changed();
+  return [
+    target.kind !== 'warning' &&
+      actionButton(`Retry${which}`, () => retry(target, number).then(changed), none),
+    target.kind !== 'discarded' &&
+      actionButton(`${target.kind === 'warning' ? 'Dismiss' : 'Discard'}${which}`, giveUp, none),
+  ];
+}
+
+/** @param {string} label @param {string[]} ids @param {View} view */
+function checkbox(label, ids, { selected, select }) {
+  const checked = ids.length > 0 && ids.every((id) => selected.has(id));
+  return h('input', {
+    type: 'checkbox',
+    'aria-label': label,
+    checked,
+    onchange: () => select(ids, !checked),
+  });
+}
+
+/** @param {ListedProblem} problem @param {View} view */
+function item(problem, view) {
+  const { id, kind, pipeline, rowId, origin, gone, cause, message, createdAt } = problem;
+  const place = rowId !== null ? `row ${rowId}` : origin ? `offset ${origin.offset}` : `problem ${id}`;
+  const open = () => openProblem(problem, actionsOn({ kind, ids: [`${id}`] }, 1, '', view.changed));
+  return h(
+    'li',
+    checkbox(`Select ${pipeline} ${place}`, [`${id}`], view),
+    h(
+      'span.where',
+      button('.link', `${pipeline} ${place}`, open),
+      h('small', cause, gone && ' · left staging'),
+    ),
+    h('span.message', prose(message)),
+    h('span.when', ago(Math.max(0, Date.now() - Date.parse(createdAt)) / 1000)),
+  );
+}
+
+/** @param {View} view */
+export function problemList(view) {
+  const { page, filter, offset, selected, go, changed } = view;
+  if (!page.summary.some(({ kind }) => kind === filter.kind))
+    return h('p.card.empty', filter.kind === 'warning' ? 'No warnings.' : `No ${filter.kind} rows.`);
+  const actions =
+    selected.size > 0
+      ? actionsOn(
+          { kind: filter.kind, ids: [...selected] },
+          selected.size,
+          ` ${count(selected.size)} selected`,
+          changed,
+        )
+      : actionsOn({ ...filter, upToId: `${page.upToId}` }, page.total, ` all ${count(page.total)}`, changed);
+  const end = offset + page.problems.length;
+  return h(
+    '.card.problems',
+    causes(view),
+    h(
+      '.list',
+      h(
+        '.toolbar',
+        checkbox(
+          'Select this page',
+          page.problems.map(({ id }) => `${id}`),
+          view,
+        ),
+        h('.buttons', actions),
+      ),
+      page.total > 0
+        ? h(
+            'ul',
+            page.problems.map((one) => item(one, view)),
+          )
+        : h('p.empty', 'Nothing matches.'),
+      h(
+        '.pager',
+        h('span', page.total > 0 && `${count(offset + 1)}–${count(end)} of ${count(page.total)}`),
+        button('', 'Newer', () => go(filter, Math.max(0, offset - PAGE_SIZE)), { disabled: offset === 0 }),
+        button('', 'Older', () => go(filter, offset + PAGE_SIZE), { disabled: end >= page.total }),
+      ),
+    ),
+  );
+}

@@ -1,0 +1,130 @@
+// Turns a history into what /api/charts gives.
+import { z } from 'zod';
+import { indexOf, LONGEST_PAUSE_SECONDS, RANGES, type Bucket, type History, type Range } from './history.js';
+
+export const rangeShape = z.enum(Object.keys(RANGES) as Range[]).default('1h');
+
+export interface Line {
+  subject: string;
+  /** Each has a value for every one of the chart's times. */
+  lag: (number | null)[];
+  rate: (number | null)[];
+  delayMs: (number | null)[];
+}
+
+/** A stretch of time to mark. Times are in milliseconds since 1970. */
+export interface Span {
+  kind: 'incident' | 'pause' | 'replay';
+  /** A verdict, the cause of an incident, or `replay`. */
+  mark: string;
+  subjects: string[];
+  from: number;
+  to: number;
+}
+
+export interface Chart {
+  range: Range;
+  from: number;
+  to: number;
+  stepSeconds: number;
+  times: number[];
+  lines: Line[];
+  spans: Span[];
+  /** Why the history is not being loaded or saved. */
+  error: string | null;
+}
+
+function bucketsOf(history: History, subject: string, range: Range, now: number): Bucket[] {
+  const own = history.buckets(subject, range, now);
+  if (range !== '15m') return own;
+  const firstAt = own.find(isSample)?.at ?? Infinity;
+  const { stepSeconds, slots } = RANGES[range];
+  const earlier = history
+    .buckets(subject, '1h', now)
+    .filter(({ at }) => at > now - stepSeconds * slots * 1000 && at < firstAt);
+  return [...earlier, ...own].sort((a, b) => a.at - b.at);
+}
+
+/** A bucket with only a mark must not break the line that passes over it. */
+function isSample({ lag, rate, delayMs, marks }: Bucket): boolean {
+  return lag !== null || rate !== null || delayMs !== null || marks.length === 0;
+}
+
+/** Joins one subject's consecutive buckets with the same mark, and then the subjects that share a stretch. */
+function spansOf(bySubject: Map<string, Bucket[]>, stepMs: number, now: number): Span[] {
+  const spans: Span[] = [];
+  for (const [subject, buckets] of bySubject) {
+    const open = new Map<string, Span>();
+    for (const bucket of buckets) {
+      const from = indexOf(bucket) * bucket.stepSeconds * 1000;
+      const to = Math.min(now, from + bucket.stepSeconds * 1000);
+      // A replay's batches are noted only now and then, so a sample between two of them does not end it.
+      for (const mark of open.keys())
+        if (!bucket.marks.includes(mark) && mark !== 'replay') open.delete(mark);
+      for (const mark of bucket.marks) {
+        const span = open.get(mark);
+        if (span && from - span.to < Math.max(stepMs, LONGEST_PAUSE_SECONDS * 1000))
+          span.to = Math.max(span.to, to);
+        else {
+          const kind = mark === 'paused' ? 'pause' : mark === 'replay' ? 'replay' : 'incident';
+          spans.push({ kind, mark, subjects: [subject], from, to });
+          open.set(mark, spans.at(-1)!);
+        }
+      }
+    }
+  }
+  const shared = new Map<string, Span>();
+  for (const span of spans) {
+    const key = `${span.mark} ${span.from} ${span.to}`;
+    if (shared.has(key)) shared.get(key)!.subjects.push(...span.subjects);
+    else shared.set(key, span);
+  }
+  return [...shared.values()].sort((a, b) => a.from - b.from);
+}
+
+/** `marked` are further subjects whose marks are shown, though they have no line. */
+export function chartOf(
+  history: History,
+  range: Range,
+  subjects: string[],
+  marked: string[] = [],
+  now = Date.now(),
+): Omit<Chart, 'error'> {
+  const { stepSeconds, slots } = RANGES[range];
+  const stepMs = stepSeconds * 1000;
+  const bySubject = new Map(
+    [...subjects, ...marked].map((one) => [one, bucketsOf(history, one, range, now)]),
+  );
+  const samples = subjects.map(
+    (one) =>
+      new Map(
+        bySubject
+          .get(one)!
+          .filter(isSample)
+          .map((bucket) => [Math.floor(bucket.at / stepMs), bucket]),
+      ),
+  );
+  const steps = [...new Set(samples.flatMap((one) => [...one.keys()]))].sort((a, b) => a - b);
+  // Where nothing was measured, a step with no values breaks the lines.
+  const longest = Math.ceil(LONGEST_PAUSE_SECONDS / stepSeconds);
+  const broken = steps.flatMap((step, index) =>
+    (steps[index + 1] ?? step) - step > longest ? [step, step + 1] : [step],
+  );
+  const lines = subjects.map((subject, index): Line => {
+    const values = (field: 'lag' | 'rate' | 'delayMs'): (number | null)[] =>
+      broken.map((step) => {
+        const value = samples[index]!.get(step)?.[field] ?? null;
+        return value && Math.round(value * 100) / 100;
+      });
+    return { subject, lag: values('lag'), rate: values('rate'), delayMs: values('delayMs') };
+  });
+  return {
+    range,
+    from: now - stepMs * slots,
+    to: now,
+    stepSeconds,
+    times: broken.map((step) => step * stepMs),
+    lines,
+    spans: spansOf(bySubject, stepMs, now),
+  };
+}

@@ -1,0 +1,154 @@
+// What the charts show. Each range is a ring of buckets, so a week takes the same room as its first day.
+
+/** One subject, which is a pipeline or a consumer group, at one moment. Null means not measured. */
+export interface Reading {
+  lag: number | null;
+  /** Rows or events a second. */
+  rate: number | null;
+  delayMs: number | null;
+}
+
+export interface Bucket extends Reading {
+  subject: string;
+  stepSeconds: number;
+  /** When its first reading was taken, in milliseconds since 1970. */
+  at: number;
+  /** The seconds that `rate` is the mean of. `lag` and `delayMs` are peaks, so that no spike is averaged away. */
+  seconds: number;
+  /** What happened: verdicts other than `ok`, causes of incidents, and `replay`. */
+  marks: string[];
+}
+
+export const RANGES = {
+  '15m': { stepSeconds: 1, slots: 900 },
+  '1h': { stepSeconds: 30, slots: 120 },
+  '1d': { stepSeconds: 300, slots: 288 },
+  '1w': { stepSeconds: 1800, slots: 336 },
+} as const;
+export type Range = keyof typeof RANGES;
+
+/** The shortest range is kept only in memory. After a restart, the next one fills it. */
+const UNSAVED_STEP = RANGES['15m'].stepSeconds;
+/** Samples are never further apart than this while Landfall runs. */
+export const LONGEST_PAUSE_SECONDS = 40;
+/** Consumer groups come and go without end. */
+const MAX_SUBJECTS = 500;
+
+/** Its place in time, counted in steps since 1970. */
+export function indexOf({ at, stepSeconds }: Pick<Bucket, 'at' | 'stepSeconds'>): number {
+  return Math.floor(at / 1000 / stepSeconds);
+}
+
+/** Its place in its ring. A later bucket takes it over. */
+export function slotOf(bucket: Bucket): number {
+  return (
+    indexOf(bucket) %
+    Object.values(RANGES).find(({ stepSeconds }) => stepSeconds === bucket.stepSeconds)!.slots
+  );
+}
+
+const peak = (a: number | null, b: number | null): number | null =>
+  a === null || b === null ? (a ?? b) : Math.max(a, b);
+
+function merge(into: Bucket, more: Bucket): void {
+  const seconds = into.seconds + more.seconds;
+  if (more.rate !== null) into.rate = ((into.rate ?? 0) * into.seconds + more.rate * more.seconds) / seconds;
+  into.seconds = seconds;
+  into.at = Math.min(into.at, more.at);
+  into.lag = peak(into.lag, more.lag);
+  into.delayMs = peak(into.delayMs, more.delayMs);
+  if (more.marks.length > 0) into.marks = [...new Set([...into.marks, ...more.marks])];
+}
+
+export class History {
+  /** By subject, the least recently seen first; then by step; then by slot. */
+  readonly #rings = new Map<string, Map<number, Bucket[]>>();
+  readonly #unsaved = new Set<Bucket>();
+  #lastAt?: number;
+
+  /** When the previous sample was added. */
+  get lastAt(): number | undefined {
+    return this.#lastAt;
+  }
+
+  add(at: number, readings: (Reading & Pick<Bucket, 'subject' | 'marks'>)[]): void {
+    // Samples are closer while somebody looks, so each counts for the time that it stands for.
+    const seconds = Math.min(LONGEST_PAUSE_SECONDS, Math.max(1, (at - (this.#lastAt ?? at)) / 1000));
+    this.#lastAt = at;
+    for (const reading of readings)
+      this.#addToAll({ ...reading, at, seconds: reading.rate === null ? 0 : seconds });
+  }
+
+  /** Notes something that happened at a known time, which may be long ago. */
+  mark(subject: string, at: number, mark: string): void {
+    this.#addToAll({ subject, at, lag: null, rate: null, delayMs: null, seconds: 0, marks: [mark] });
+  }
+
+  /** Takes in what an earlier process saved. */
+  restore(buckets: Bucket[]): void {
+    const steps: number[] = Object.values(RANGES).map(({ stepSeconds }) => stepSeconds);
+    for (const bucket of buckets.toSorted((a, b) => a.at - b.at))
+      if (steps.includes(bucket.stepSeconds)) this.#put(bucket);
+  }
+
+  subjects(): string[] {
+    return [...this.#rings.keys()];
+  }
+
+  /** In order of time. */
+  buckets(subject: string, range: Range, now: number): Bucket[] {
+    const { stepSeconds, slots } = RANGES[range];
+    const ring = this.#rings.get(subject)?.get(stepSeconds) ?? [];
+    return ring.filter(({ at }) => at > now - stepSeconds * slots * 1000).sort((a, b) => a.at - b.at);
+  }
+
+  /** Gives the buckets that have changed to `save`, and keeps them for the next time if that fails. */
+  async saveWith(save: (changed: Bucket[]) => Promise<void>): Promise<void> {
+    const changed = [...this.#unsaved];
+    this.#unsaved.clear();
+    try {
+      if (changed.length > 0) await save(changed);
+    } catch (error) {
+      for (const bucket of changed) if (this.#holds(bucket)) this.#unsaved.add(bucket);
+      throw error;
+    }
+  }
+
+  #holds(bucket: Bucket): boolean {
+    return this.#rings.get(bucket.subject)?.get(bucket.stepSeconds)?.[slotOf(bucket)] === bucket;
+  }
+
+  #addToAll(reading: Omit<Bucket, 'stepSeconds'>): void {
+    for (const { stepSeconds } of Object.values(RANGES)) {
+      const kept = this.#put({ ...reading, stepSeconds });
+      if (kept && stepSeconds !== UNSAVED_STEP) this.#unsaved.add(kept);
+    }
+  }
+
+  /** Gives the bucket that now holds it, unless it is too old for its ring. */
+  #put(bucket: Bucket): Bucket | undefined {
+    const ring = this.#ringOf(bucket);
+    const slot = slotOf(bucket);
+    const old = ring[slot];
+    if (old && indexOf(old) > indexOf(bucket)) return undefined;
+    if (old && indexOf(old) === indexOf(bucket)) merge(old, bucket);
+    else {
+      if (old) this.#unsaved.delete(old);
+      ring[slot] = bucket;
+    }
+    return ring[slot];
+  }
+
+  #ringOf({ subject, stepSeconds }: Bucket): Bucket[] {
+    const rings = this.#rings.get(subject) ?? new Map<number, Bucket[]>();
+    this.#rings.delete(subject);
+    this.#rings.set(subject, rings);
+    if (this.#rings.size > MAX_SUBJECTS) {
+      const [oldest, dropped] = [...this.#rings][0]!;
+      this.#rings.delete(oldest);
+      for (const bucket of [...dropped.values()].flat()) this.#unsaved.delete(bucket);
+    }
+    if (!rings.has(stepSeconds)) rings.set(stepSeconds, []);
+    return rings.get(stepSeconds)!;
+  }
+}

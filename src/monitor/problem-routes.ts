@@ -1,0 +1,162 @@
+// What the dashboard does with parked rows and warnings. The work is that of `landfall problems` and `trace`.
+import { z } from 'zod';
+import { Watched } from '../cdc/watched.js';
+import { retryProblems, type Retried } from '../drivers/retry/retry.js';
+import { trace } from '../drivers/verify/trace.js';
+import { idOf, type Id } from '../mysql/rows.js';
+import { idList } from '../mysql/sql.js';
+import { discardProblems, type Discarded } from '../problems/discard.js';
+import { chunksOf, conditionOf, KINDS, type ProblemFilter } from '../problems/filter.js';
+import { listProblems, type CauseCount, type ListedProblem } from '../problems/list.js';
+import { choosePipelines, type Deployment } from '../settings/deployment.js';
+import { wholeNumber } from '../settings/fields.js';
+import { kafkaOf } from '../settings/settings.js';
+import { json, parseInput, type Request, type Routes } from './http.js';
+
+export interface ProblemPage {
+  /** Of every kind, whatever the filter. */
+  summary: CauseCount[];
+  /** How many match the filter. */
+  total: number;
+  /** The newest problem of all. A discard that names it leaves out those that nobody has seen yet. */
+  upToId: Id;
+  problems: ListedProblem[];
+}
+
+/** A trace may read a whole topic, in the process that also serves everything else. */
+const TRACES_AT_ONCE = 2;
+
+const id = z
+  .union(
+    [
+      z.int(),
+      z
+        .string()
+        .trim()
+        .regex(/^-?\d{1,20}$/),
+    ],
+    'must be a whole number',
+  )
+  .transform((value) => idOf(value));
+
+const selection = z.strictObject({
+  kind: z.enum(KINDS),
+  pipeline: z.string().optional(),
+  cause: z.string().optional(),
+  field: z.string().optional(),
+  row: id.optional(),
+});
+const listing = selection.extend({
+  kind: selection.shape.kind.default('parked'),
+  offset: wholeNumber(0, 1e9).default(0),
+  limit: wholeNumber(1, 200).default(25),
+});
+// Unknown keys are refused, because a mistyped filter would widen a discard to everything.
+const target = selection.extend({ ids: z.array(id).min(1).max(1000).optional(), upToId: id.optional() });
+const toRetry = target.extend({ kind: z.enum(['parked', 'discarded']) });
+const toDiscard = target.extend({ kind: z.enum(['parked', 'warning']) });
+const toTrace = z.strictObject({ pipeline: z.string(), row: id, since: z.iso.datetime().optional() });
+
+function filterOf({ kind, pipeline, cause, field, row, ids }: z.infer<typeof target>): ProblemFilter {
+  const only = <T>(value: T | undefined): T[] | undefined => (value === undefined ? undefined : [value]);
+  return {
+    kinds: [kind],
+    pipelines: only(pipeline),
+    causes: only(cause),
+    fields: only(field),
+    rows: only(row),
+    ids,
+  };
+}
+
+function conditionUpTo(chosen: z.infer<typeof target>): string {
+  const bound = chosen.upToId === undefined ? '' : ` AND id <= ${idList([chosen.upToId])}`;
+  return conditionOf(filterOf(chosen), []) + bound;
+}
+
+export function problemRoutes({ settings, db, log }: Deployment, changed: () => Promise<void>): Routes {
+  let tracing = 0;
+
+  async function list({ input }: Request): Promise<ProblemPage> {
+    const { offset, limit, ...chosen } = parseInput(listing, input);
+    const [newest] = await db.rows<{ id: Id | null }>('SELECT MAX(id) AS id FROM landfall_problems');
+    const upToId = idOf(newest!.id ?? 0);
+    const matching = `FROM landfall_problems WHERE ${conditionUpTo({ ...chosen, upToId })}`;
+    const [counted] = await db.rows<{ total: number }>(`SELECT COUNT(*) AS total ${matching}`);
+    const page = await db.rows<{ id: Id }>(
+      `SELECT id ${matching} ORDER BY id DESC LIMIT ${limit} OFFSET ${offset}`,
+    );
+    const { problems } = await listProblems(db, filterOf({ ...chosen, ids: page.map(({ id }) => id) }), {
+      limit,
+    });
+    const { summary } = await listProblems(db, { kinds: [...KINDS] }, { limit: 0 });
+    return { summary, total: counted!.total, upToId, problems };
+  }
+
+  async function retry({ input, signal }: Request): Promise<{ pipelines: Retried[] }> {
+    const chosen = parseInput(toRetry, input);
+    // The page lists the problems of pipelines that this instance does not run, too.
+    const pipelines =
+      chosen.pipeline === undefined ? settings.allPipelines : choosePipelines(settings, chosen.pipeline);
+    const { summary } = await listProblems(db, filterOf(chosen), { limit: 0 });
+    const results: Retried[] = [];
+    for (const pipeline of pipelines.filter(({ name }) => summary.some((one) => one.pipeline === name)))
+      results.push(await retryProblems(db, pipeline, filterOf(chosen), { signal }));
+    log.info({ chosen, results }, 'problems were retried from the dashboard');
+    return { pipelines: results };
+  }
+
+  async function discard({ input, signal }: Request): Promise<Discarded> {
+    const chosen = parseInput(toDiscard, input);
+    const result = { discarded: 0, dismissed: 0 };
+    for await (const chunk of chunksOf<{ id: Id }>(db, 'id', conditionUpTo(chosen), signal)) {
+      const some = await discardProblems(db, { kinds: [chosen.kind], ids: chunk.map(({ id }) => id) });
+      result.discarded += some.discarded;
+      result.dismissed += some.dismissed;
+    }
+    log.info({ chosen, ...result }, 'problems were discarded from the dashboard');
+    return result;
+  }
+
+  return [
+    ['/api/problems', { reply: async (request) => json(await list(request)) }],
+    [
+      '/api/problems/retry',
+      { action: true, reply: async (request) => json(await retry(request).finally(changed)) },
+    ],
+    [
+      '/api/problems/discard',
+      { action: true, reply: async (request) => json(await discard(request).finally(changed)) },
+    ],
+    [
+      '/api/problem',
+      {
+        async reply({ input }) {
+          const ids = [parseInput(z.strictObject({ id }), input).id];
+          const [found] = (await listProblems(db, { kinds: [...KINDS], ids }, { limit: 1, copies: true }))
+            .problems;
+          return found ? json(found) : { status: 404, body: 'This problem has been dealt with.\n' };
+        },
+      },
+    ],
+    [
+      '/api/trace',
+      {
+        async reply({ input, signal }) {
+          const { pipeline, row, since } = parseInput(toTrace, input);
+          const { database, table } = choosePipelines(settings, pipeline)[0]!;
+          const kafka = kafkaOf(settings);
+          const watched = new Watched(kafka.prefix, settings.mysql.database, settings.allPipelines).find(
+            database,
+            table,
+          )!;
+          if (tracing >= TRACES_AT_ONCE)
+            return { status: 429, body: 'Other traces are running. Try again when they end.\n' };
+          tracing++;
+          const options = { db, kafka, since: since === undefined ? undefined : new Date(since), signal };
+          return json(await trace(options, watched, row).finally(() => tracing--));
+        },
+      },
+    ],
+  ];
+}

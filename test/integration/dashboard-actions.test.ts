@@ -1,0 +1,144 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { expect, test } from 'vitest';
+import { lacksChromium, useBrowser } from '../support/browser.js';
+import { deploy } from '../support/fixture.js';
+import { NO_CHROMIUM, startMonitor } from '../support/monitor.js';
+import { categoryRow, many, searchRow } from '../support/rows.js';
+
+const open = useBrowser();
+const env = { LANDFALL_PIPELINES: 'search-rankings', LANDFALL_HTTP_TOKEN: 'sesame' };
+const parkedRows = "landfall_problems WHERE kind = 'parked'";
+
+test('parked rows are counted by cause, paged, traced, and retried and discarded in bulk', async ({
+  skip,
+}) => {
+  skip(lacksChromium, NO_CHROMIUM);
+  await using d = await deploy({ env: { ...env, LANDFALL_PIPELINES: 'search-rankings,category-rankings' } });
+  await d.run();
+  await d.insert('t_sq_rankings', [
+    ...many(300, (n) => searchRow(n, { product_id: null })),
+    ...many(96, (n) => searchRow(n, { keyword: null }), 301),
+  ]);
+  await d.insert(
+    't_category_rankings',
+    many(8, (n) => categoryRow(n, { mall_id: null })),
+  );
+  await d.drained();
+  await using monitor = await startMonitor(d);
+  await using tab = await open(monitor.url.replace('//', '//anyone:sesame@'));
+  const { page, shows, press } = tab;
+
+  await shows('.pager', '1–10 of 404');
+  expect(await page.locator('.cause b').allTextContents()).toEqual(['300', '96', '8']);
+  await page.locator('.cause', { hasText: 'keyword' }).click();
+  await shows('.pager', '1–10 of 96');
+  await press('Older');
+  await shows('.pager', '11–20 of 96');
+
+  await press('search-rankings row 386');
+  await shows('#problem .copy', 'Product 386');
+  await shows('#problem .way', /t_sq_rankings row 386 is parked.*insert at partition \d, offset \d+/);
+  await page.keyboard.press('Escape');
+
+  // Nothing was corrected, so a retry must not claim success.
+  await press('Retry all 96');
+  await shows('.toast.warn', '0 rows synced, 96 still parked.');
+
+  await page.getByLabel('Select this page').check();
+  await press('Discard 10 selected');
+  await press('Cancel');
+  expect(await d.count(parkedRows)).toBe(404);
+  await press('Discard 10 selected');
+  await press('Discard');
+  await shows('.toast.good', '10 rows discarded.');
+  await shows('.pager', 'of 86');
+
+  // A row that is parked while the question is open was never shown, and stays.
+  await press('Discard all 86');
+  await d.insert('t_sq_rankings', [searchRow(500, { keyword: null })]);
+  await d.drained();
+  await press('Discard');
+  await shows('.toast.good', '86 rows discarded.');
+  expect(await d.count(parkedRows)).toBe(309);
+
+  // The correction stays out of the binlog, so that it is the retry that lands the rows.
+  await (
+    await d.connect()
+  ).query(
+    'SET sql_log_bin = 0; UPDATE t_sq_rankings SET product_id = CONCAT("P", id) WHERE product_id IS NULL',
+  );
+  await page.locator('.cause', { hasText: 'product_id' }).click();
+  await press('Retry all 300');
+  await shows('.toast.good', '300 rows synced.');
+  expect(await d.count('product_search_query_rankings')).toBe(300);
+  await shows('.pager', '1–9 of 9');
+
+  await press('Discarded 96');
+  await page.getByLabel('Staging row id').fill('386');
+  await shows('.pager', '1–1 of 1');
+  expect(tab.complaints).toEqual([]);
+});
+
+test('a pipeline is paused and resumed from the page, and the charts mark the pause', async ({ skip }) => {
+  skip(lacksChromium, NO_CHROMIUM);
+  await using d = await deploy({ env });
+  await d.run();
+  await using monitor = await startMonitor(d);
+  await using tab = await open(monitor.url.replace('//', '//anyone:sesame@'));
+  const { page, shows, press } = tab;
+  await press('Pause search-rankings');
+  await page.getByLabel('Reason').fill('adding an index');
+  await page.keyboard.press('Enter');
+  await shows('.toast', 'search-rankings is paused.');
+  await shows('.faults', 'adding an index');
+  await shows('#legend', 'pause');
+  expect(await d.count('landfall_pauses WHERE paused_at IS NOT NULL')).toBe(1);
+
+  await press('Resume search-rankings');
+  await shows('.pipeline .pill', 'ok');
+  expect(await d.count('landfall_pauses WHERE paused_at IS NOT NULL')).toBe(0);
+  expect(tab.complaints).toEqual([]);
+});
+
+test("the demo's address turns the buttons on, and another site cannot press them", async ({ skip }) => {
+  skip(lacksChromium, NO_CHROMIUM);
+  await using d = await deploy({ env });
+  await d.insert('t_sq_rankings', [searchRow(1, { product_id: null })]);
+  await d.reconcile();
+
+  const http = { host: '127.0.0.1', port: 0, actionToken: 'printed' };
+  await using demo = await startMonitor({ ...d, settings: { ...d.settings, http } });
+  await using tab = await open(demo.url);
+  const { page, shows } = tab;
+  await shows('#access', 'Open the whole address that the demo printed.');
+  await page.goto(`${demo.url}#token=printed`);
+  await page.getByRole('button', { name: 'Discard all 1', disabled: false }).waitFor();
+  expect(page.url()).not.toContain('printed');
+
+  // The browser now remembers this monitor's password. The other site is a server of this test's.
+  await using monitor = await startMonitor(d);
+  await page.goto(monitor.url.replace('//', '//anyone:sesame@'));
+  await shows('.pager', '1–1 of 1');
+  const target = `${monitor.url}api/problems/discard`;
+  const form = `<form method="post" enctype="text/plain" action="${target}"><input name='{"kind":"parked"}'><button>Win</button></form>`;
+  await using site = createServer((_, response) =>
+    response.writeHead(200, { 'content-type': 'text/html', connection: 'close' }).end(form),
+  );
+  await once(site.listen(0, '127.0.0.1'), 'listening');
+  await page.goto(`http://127.0.0.1:${(site.address() as AddressInfo).port}/`);
+  const request = {
+    method: 'POST',
+    credentials: 'include',
+    headers: { 'content-type': 'application/json' },
+    body: '{"kind":"parked"}',
+  };
+  await page.evaluate(
+    `Promise.allSettled(['cors', 'no-cors'].map((mode) => fetch('${target}', { ...${JSON.stringify(request)}, mode })))`,
+  );
+  await tab.press('Win');
+  await shows('body', 'Changes are taken only from this page.');
+  expect(await d.count(parkedRows)).toBe(1);
+  site.closeAllConnections();
+});

@@ -1,0 +1,101 @@
+import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { packageFile } from '../../src/common/package-file.js';
+import { fileStore } from '../../src/lag/file-store.js';
+import { chartOf } from '../../src/monitor/charts/chart.js';
+import { History, slotOf, type Bucket } from '../../src/monitor/charts/history.js';
+
+const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+const START = Date.parse('2026-08-03T00:00:00Z');
+const calm = { subject: 'jobs', lag: 0, rate: 10, delayMs: 50, marks: [] as string[] };
+
+/** Samples every 20 s. */
+function run(history: History, from: number, to: number, change = {}) {
+  for (let at = from; at < to; at += 20_000) history.add(START + at, [{ ...calm, ...change }]);
+}
+
+test('a month takes no more room than a week, and a spike of one sample is still seen', async () => {
+  const history = new History();
+  const stored = new Map<string, Bucket>();
+  const save = async (changed: Bucket[]) => {
+    for (const bucket of changed)
+      stored.set(`${bucket.stepSeconds} ${slotOf(bucket)}`, structuredClone(bucket));
+    await Promise.resolve();
+  };
+  for (let day = 0; day < 30; day++) {
+    run(history, day * DAY, (day + 1) * DAY);
+    if (day === 25) history.add(START + 26 * DAY - 1, [{ ...calm, lag: 9000 }]);
+    await history.saveWith(save);
+  }
+  expect(stored.size).toBe(120 + 288 + 336);
+
+  const restarted = new History();
+  restarted.restore([...stored.values()]);
+  const now = START + 30 * DAY - 1;
+  for (const range of ['1h', '1d', '1w'] as const)
+    expect(chartOf(restarted, range, ['jobs'], [], now)).toEqual(chartOf(history, range, ['jobs'], [], now));
+  const { times, lines } = chartOf(restarted, '1w', ['jobs'], [], now);
+  expect(times).toHaveLength(336);
+  expect(lines[0]!.lag.filter(Boolean)).toEqual([9000]);
+  expect(chartOf(restarted, '15m', ['jobs'], [], now).times).toHaveLength(30);
+});
+
+test('a rate is the mean over time, however often it was sampled', () => {
+  const history = new History();
+  run(history, 0, 4 * MINUTE + 1, { rate: 0 });
+  for (let at = 1000; at < MINUTE; at += 1000) history.add(START + 4 * MINUTE + at, [{ ...calm, rate: 100 }]);
+  expect(chartOf(history, '1d', ['jobs'], [], START + 5 * MINUTE).lines[0]!.rate[0]).toBeCloseTo(19.7, 1);
+});
+
+test('time that was not measured is a gap, and incidents, pauses and replays are marked', () => {
+  const history = new History();
+  run(history, 0, 10 * MINUTE);
+  run(history, 10 * MINUTE, 15 * MINUTE, { marks: ['stalled'] });
+  run(history, 15 * MINUTE, 20 * MINUTE, { marks: ['paused'] });
+  run(history, 40 * MINUTE, 50 * MINUTE, { lag: null });
+  history.mark('jobs', START + 30 * MINUTE, 'replay');
+  const { times, lines, spans } = chartOf(history, '1h', ['jobs'], [], START + HOUR - 1);
+  expect(
+    spans.map(({ kind, mark, from, to }) => [kind, mark, (from - START) / MINUTE, (to - START) / MINUTE]),
+  ).toEqual([
+    ['incident', 'stalled', 10, 15],
+    ['pause', 'paused', 15, 20],
+    ['replay', 'replay', 30, 30.5],
+  ]);
+  const at = (minutes: number) => times.indexOf(START + minutes * MINUTE);
+  expect([19.5, 20, 40].map((minutes) => lines[0]!.rate[at(minutes)])).toEqual([10, null, 10]);
+  expect(lines[0]!.lag[at(40)]).toBeNull();
+});
+
+test('what could not be saved during an outage is saved after it', async () => {
+  const history = new History();
+  run(history, 0, MINUTE, { marks: ['mysql-down'] });
+  await expect(history.saveWith(() => Promise.reject(new Error('down')))).rejects.toThrow('down');
+  const saved: Bucket[] = [];
+  await history.saveWith((changed) => Promise.resolve(void saved.push(...changed)));
+  expect(saved.map(({ stepSeconds }) => stepSeconds).sort((a, b) => a - b)).toEqual([30, 30, 300, 1800]);
+});
+
+test("lag's frozen history file opens, and a file of another kind is refused", async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'landfall-test-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const path = join(folder, 'history.json');
+  copyFileSync(packageFile('test/frozen/v2/lag-history.json'), path);
+  expect(await fileStore(path, new History()).load()).toEqual([
+    {
+      subject: 'billing',
+      stepSeconds: 30,
+      at: START,
+      lag: 3319,
+      rate: 12.5,
+      seconds: 30,
+      delayMs: 240_000,
+      marks: ['stalled'],
+    },
+  ]);
+  writeFileSync(path, '{"name":"something else"}');
+  await expect(fileStore(path, new History()).load()).rejects.toThrow(/is not a history.*--history/);
+  expect(readFileSync(path, 'utf8')).toContain('something else');
+});
