@@ -13,6 +13,7 @@ import { idlePatch, ownEncoder, rawText } from './scenarios/internals.js';
 import { latency } from './scenarios/latency.js';
 import { limit } from './scenarios/limit.js';
 import { poller } from './scenarios/poller.js';
+import { provenance } from './scenarios/provenance.js';
 import { rebuild } from './scenarios/rebuild.js';
 import { outbox, reconcile } from './scenarios/reconcile.js';
 import { replay } from './scenarios/replay.js';
@@ -29,6 +30,7 @@ import { RANKINGS } from './support/workloads.js';
 /** The scenarios of one group take turns, round by round, so that a drift of the machine touches them all. */
 const GROUPS: Scenario[][] = [
   [limit, drain, replay, reconcile, outbox, jobs, poller],
+  [provenance],
   [capture],
   [latency],
   [rawText],

@@ -9,10 +9,10 @@ import { LIMIT } from './limit.js';
 /** The service without its reconciler, which would take rows from the stream. */
 export const STREAM = ['run', '--only', 'reader,processors,monitor'];
 
-export async function drainSite(site: Site, rows: number, label?: string) {
+export async function drainSite(site: Site, rows: number, label?: string, env?: NodeJS.ProcessEnv) {
   await site.checkpoint();
   await site.fill(rows);
-  const service = site.start(STREAM, label);
+  const service = site.start(STREAM, label, env);
   const startedAt = await service.ready();
   const cpuBefore = cpuSeconds(service.pid);
   const ms = (await site.drained(service)) - startedAt;

@@ -83,10 +83,7 @@ const TYPES: Record<string, Judge> = {
     (stored, value) =>
       number[1](stored, isBytes(value) ? BigInt(`0x0${bytesOf(value).toString('hex')}`) : value),
   ],
-  DOUBLE: [
-    'CAST(c AS CHAR)',
-    (stored, value) => Number(stored) === value || exactly(stored) === exactly(value),
-  ],
+  DOUBLE: ['CAST(c AS CHAR)', (stored, value) => exactly(Number(stored)) === exactly(value)],
   FLOAT: [
     'CAST(CAST(c AS DOUBLE) AS CHAR)',
     (stored, value) =>

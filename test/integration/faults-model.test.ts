@@ -4,6 +4,8 @@ import { it } from 'vitest';
 import { createWorld, type World } from '../model/world.js';
 
 const { LANDFALL_TEST_SEED = '2026', LANDFALL_TEST_RUNS = '4', LANDFALL_TEST_RELEASE } = process.env;
+/** To narrow a failure down, name the steps to keep. `refused` and `unlogged` are kinds of writes. */
+const isOn = (name: string) => process.env.LANDFALL_TEST_STEPS?.split(',').includes(name) ?? true;
 
 function step(name: string, act: (world: World) => Promise<unknown>): fc.AsyncCommand<object, World> {
   return {
@@ -17,20 +19,20 @@ function step(name: string, act: (world: World) => Promise<unknown>): fc.AsyncCo
 }
 
 const always = (...args: Parameters<typeof step>) => fc.constant(step(...args));
-const seldom = fc.nat(4).map((n) => n === 0);
+const seldom = (name: string) => fc.nat(4).map((n) => n === 0 && isOn(name));
 const kind = (refused: boolean, unlogged: boolean) =>
   `${refused ? ', refused' : ''}${unlogged ? ', unlogged' : ''}`;
 
 // Few products, so that their versions meet.
 const insert = fc
-  .tuple(fc.array(fc.nat(7), { minLength: 1, maxLength: 5 }), seldom, seldom)
+  .tuple(fc.array(fc.nat(7), { minLength: 1, maxLength: 5 }), seldom('refused'), seldom('unlogged'))
   .map(([products, refused, unlogged]) =>
     step(`insert(${products.join(' ')}${kind(refused, unlogged)})`, async (world) => {
       for (const product of products)
         await world.write(!unlogged, () => world.oracle.insert(product, refused, unlogged));
     }),
   );
-const edit = fc.tuple(fc.nat(50), seldom, seldom).map(([place, refused, unlogged]) =>
+const edit = fc.tuple(fc.nat(50), seldom('refused'), seldom('unlogged')).map(([place, refused, unlogged]) =>
   step(`edit(${place}${kind(refused, unlogged)})`, async (world) => {
     const row = world.oracle.rows[place % world.oracle.rows.length];
     if (!row) return;
@@ -49,21 +51,29 @@ const turn = fc
   .tuple(fc.constantFrom('reader' as const, 'processors' as const), fc.boolean())
   .map(([part, on]) => step(`${on ? 'start' : 'stop'}(${part})`, (world) => world.set(part, on)));
 
+const STEPS: Record<string, [weight: number, arbitrary: typeof insert]> = {
+  insert: [7, insert],
+  edit: [4, edit],
+  purge: [3, purge],
+  turn: [2, turn],
+  sweep: [2, always('sweep', (world) => world.sweep())],
+  truncate: [1, always('truncate', (world) => world.truncate())],
+  settle: [1, always('settle', (world) => world.settle())],
+  redeliver: [1, always('redeliver', (world) => world.redeliver())],
+  addPartitions: [1, always('addPartitions', (world) => world.addPartitions())],
+  replay: [1, always('replay', (world) => world.replay())],
+  retry: [
+    1,
+    fc.oneof(
+      always('retry', (world) => world.retry()),
+      always('dropCheck', (world) => world.dropCheckAndRetry()),
+    ),
+  ],
+};
 const steps = fc.oneof(
-  { arbitrary: insert, weight: 7 },
-  { arbitrary: edit, weight: 4 },
-  { arbitrary: purge, weight: 3 },
-  { arbitrary: turn, weight: 2 },
-  { arbitrary: always('sweep', (world) => world.sweep()), weight: 2 },
-  always('truncate', (world) => world.truncate()),
-  always('settle', (world) => world.settle()),
-  always('redeliver', (world) => world.redeliver()),
-  always('addPartitions', (world) => world.addPartitions()),
-  always('replay', (world) => world.replay()),
-  fc.oneof(
-    always('retry', (world) => world.retry()),
-    always('dropCheck', (world) => world.dropCheckAndRetry()),
-  ),
+  ...Object.entries(STEPS)
+    .filter(([name]) => isOn(name))
+    .map(([, [weight, arbitrary]]) => ({ weight, arbitrary })),
 );
 
 it(

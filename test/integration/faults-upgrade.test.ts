@@ -16,7 +16,11 @@ it(
   async () => {
     const old = await releaseOne();
     const sql = readFileSync(join(old, 'examples/reviews/tables.sql'), 'utf8');
-    await using t = await deploy({ sql, migrate: false });
+    await using t = await deploy({
+      sql,
+      migrate: false,
+      env: { LANDFALL_PIPELINES: 'jobs,category-rankings' },
+    });
     const env = {
       ...t.env,
       LANDFALL_PIPELINES: 'jobs,category-rankings,reviews',

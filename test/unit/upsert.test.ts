@@ -1,9 +1,12 @@
 // What an upsert decides without a server: which version each column takes, and how that is recorded.
+import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { packageFile } from '../../src/common/package-file.js';
 import { packRows, unpackRows, type Claim } from '../../src/engine/provenance-store.js';
 import { resetShownBy } from '../../src/engine/reset-evidence.js';
-import type { Version } from '../../src/engine/versions.js';
+import { shortHash, type Version } from '../../src/engine/versions.js';
+import { keyOf } from '../../src/mysql/rows.js';
 import { chooseNewest } from '../../src/sinks/newest.js';
 import type { Landing } from '../../src/sinks/spec.js';
 
@@ -84,6 +87,14 @@ it('packs provenance without loss, past 2^53 too', () => {
     fc.property(rows, (given) => void expect(unpackRows(packRows(given))).toEqual(given)),
     { seed: 3 },
   );
+});
+
+it('opens the frozen sample of provenance, whose hashes still match its keys', () => {
+  const { versions, keys, rows } = JSON.parse(
+    readFileSync(packageFile('test/frozen/v2/provenance.json'), 'utf8'),
+  );
+  expect(unpackRows(versions)).toEqual(rows);
+  expect(keys.map((key: any) => shortHash(keyOf(key, ['url'])))).toEqual(rows.map(({ key }: any) => key));
 });
 
 it.each<[string, Partial<Version>, { holder?: number; nextId?: number; watchedSince?: number }, boolean]>([
