@@ -238,6 +238,17 @@ tests:
         eval_time: 20m
         exp_samples: [{ labels: '{alertname="LandfallBinlogGap"}', value: 1 }]
 
+  - name: the reader stepped over an event
+    interval: 1m
+    input_series:
+      - *up
+      - series: landfall_last_incident_age_seconds{job="landfall", pipeline="reader", cause="event-skipped"}
+        values: 0+60x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="LandfallEventSkipped"}', value: 1 }]
+
   - name: events were lost
     interval: 1m
     input_series:

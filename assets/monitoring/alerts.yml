@@ -176,6 +176,13 @@ groups:
           summary: 'The reader found a gap in the binlog, and published staging again.'
           runbook_url: http://{{ range query "topk(1, up{job='landfall'})" }}{{ .Labels.instance }}{{ else }}127.0.0.1:9464{{ end }}/docs/failures.md#binlog-gap
 
+      - alert: LandfallEventSkipped
+        expr: min without (instance, cause) (landfall_last_incident_age_seconds{cause="event-skipped"}) < 3600
+        labels: { severity: warning }
+        annotations:
+          summary: 'The reader stepped over an event ({{ $labels.pipeline }}). `landfall problems list` says which.'
+          runbook_url: http://{{ range query "topk(1, up{job='landfall'})" }}{{ .Labels.instance }}{{ else }}127.0.0.1:9464{{ end }}/docs/failures.md#event-skipped
+
       - alert: LandfallEventsLost
         expr: min without (instance, cause) (landfall_last_incident_age_seconds{cause="events-lost"}) < 3600
         labels: { severity: critical }

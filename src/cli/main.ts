@@ -27,6 +27,8 @@ const COMMANDS: Record<string, () => Promise<(program: Command) => void>> = {
   verify: async () => (await import('./verify.js')).addVerifyCommand,
   status: async () => (await import('./status.js')).addStatusCommand,
   lag: async () => (await import('./lag.js')).addLagCommand,
+  pause: async () => (await import('./pause.js')).addPauseCommand,
+  resume: async () => (await import('./pause.js')).addResumeCommand,
   'test-alert': async () => (await import('./test-alert.js')).addTestAlertCommand,
   trace: async () => (await import('./trace.js')).addTraceCommand,
   tail: async () => (await import('./tail.js')).addTailCommand,

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { formatCount } from '../common/text.js';
+import { describePause } from '../engine/pauses.js';
 import { pruneProblems } from '../problems/prune.js';
 import { describeLocked, sweep, type Swept } from '../drivers/reconciler/sweep.js';
 import { choosePipelines } from '../settings/deployment.js';
@@ -23,10 +24,12 @@ export function addReconcileCommand(program: Command): void {
           const swept = await sweep(db, pipeline, { signal, onProgress });
           results.push({ pipeline: pipeline.name, ...swept });
           if (swept.locked > 0) notes.push(describeLocked(pipeline, swept));
+          if (swept.paused) notes.push(describePause(pipeline.name));
           await pruneProblems(db, pipeline);
         }
         progress.clear();
         signal.throwIfAborted();
+        if (results.some(({ paused }) => paused)) process.exitCode = 1;
         if (json) return printJson({ pipelines: results });
         const rows = results.map((one) => [
           one.pipeline,

@@ -50,6 +50,7 @@ const COLUMNS: Record<string, (pipeline: PipelineStatus) => Cell> = {
   parked: ({ parked, parkedCapped }) => capped(parked, parkedCapped),
   'total synced': ({ rows }) => rows && Object.values(rows).reduce((sum, { synced }) => sum + synced, 0),
   'total rescued': ({ rows }) => rows && (rows.reconciler?.synced ?? 0),
+  'total skipped': ({ skipped }) => skipped,
   freshness: lastDelay,
   'last write': ({ lastWriteSeconds }) =>
     lastWriteSeconds !== null && lastWriteSeconds < 1 ? 'just now' : duration(lastWriteSeconds, ' ago'),
@@ -110,11 +111,14 @@ function stageTable({ stages, at }: Status): string {
 
 function formatStatus(status: Status): string {
   const lines = (texts: string[]): string => texts.map(printable).join('\n');
-  const rows = status.pipelines.map((pipeline) => Object.values(COLUMNS).map((cell) => cell(pipeline)));
+  // Only a transform of one's own skips rows.
+  const { 'total skipped': skipped, ...usual } = COLUMNS;
+  const columns = status.pipelines.some(skipped!) ? COLUMNS : usual;
+  const rows = status.pipelines.map((pipeline) => Object.values(columns).map((cell) => cell(pipeline)));
   return [
     lines([status.summary]),
     lines(hops(status)),
-    formatTable(Object.keys(COLUMNS), rows),
+    formatTable(Object.keys(columns), rows),
     stageTable(status),
     lines(remarks(status)),
     lines(lastErrors(status, remarks(status))),

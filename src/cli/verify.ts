@@ -85,6 +85,16 @@ function showHistory(history: History[]): string[] {
   ];
 }
 
+/** They are no difference, but they are not in the clean tables either. */
+function showUnlanded(results: Verified[], repair: boolean | undefined): string[] {
+  const total = (column: 'pending' | 'parked'): number => results.reduce((sum, one) => sum + one[column], 0);
+  const kinds = [
+    ...(total('pending') > 0 && !repair ? [counted(total('pending'), 'pending row')] : []),
+    ...(total('parked') > 0 ? [counted(total('parked'), 'parked row')] : []),
+  ];
+  return kinds.length > 0 ? [`Not compared, since they have not landed: ${kinds.join(' and ')}.`] : [];
+}
+
 export function addVerifyCommand(program: Command): void {
   program
     .command('verify')
@@ -140,6 +150,7 @@ export function addVerifyCommand(program: Command): void {
           '',
           ...findings,
           ...showHistory(history),
+          ...showUnlanded(results, repair),
           lost && found === 0 ? 'The clean tables are incomplete.' : conclusion,
         ]);
       }),

@@ -6,6 +6,7 @@ import { addToOutbox } from './outbox.js';
 import type { Pipeline } from './pipeline.js';
 import type { Policy } from './policies.js';
 import { markDone } from './staging.js';
+import { recordParking } from '../problems/recent.js';
 import { addToTallies } from './tallies.js';
 
 /** A row that has left staging has one entry for each time that its event came. */
@@ -57,6 +58,7 @@ export async function keepBooks(
 
   const committedAt = policy.path === 'stream' ? synced.at(-1)?.candidate?.committedAt : undefined;
   await addToTallies(tx, pipeline.name, policy.path, counts, committedAt ? Date.now() - committedAt : null);
+  if (counts.parked > 0) await recordParking(tx, pipeline.name, counts);
   const { mark } = pipeline;
   // A skipped row has no clean row to point at.
   const markOf = ({ item }: Entry): number | string =>

@@ -9,6 +9,8 @@ export interface Policy {
   /** `arrivals` are rows that are not done. `all` looks at done rows too, and reports on every clean row. */
   rows: 'arrivals' | 'all';
   writes: Target['writes'];
+  /** Whether a pause stops it. What an operator starts to mend the tables goes on. */
+  pausable?: boolean;
   /** What to do with a row that is parked with this very content. */
   parked: 'retry' | 'skip';
   /** What to do with a staging row that another transaction has locked. */
@@ -37,8 +39,8 @@ function twoPasses(path: Path, parked: Policy['parked'], writes: 'all' | 'none')
 }
 
 export const POLICIES = {
-  stream: { ...ARRIVALS, path: 'stream', parked: 'retry', locked: 'wait' },
-  sweep: { ...ARRIVALS, path: 'reconciler', parked: 'skip', locked: 'skip' },
+  stream: { ...ARRIVALS, path: 'stream', pausable: true, parked: 'retry', locked: 'wait' },
+  sweep: { ...ARRIVALS, path: 'reconciler', pausable: true, parked: 'skip', locked: 'skip' },
   retry: { ...ARRIVALS, path: 'retry', parked: 'retry', locked: 'wait' },
   replay: twoPasses('replay', 'retry', 'all'),
   preview: twoPasses('replay', 'retry', 'none'),

@@ -6,6 +6,7 @@ import { BatchProblems } from '../problems/batch.js';
 import { nothingApplied, type Applied, type Candidate, type Entry, type Run } from './batch.js';
 import { keepBooks } from './bookkeeping.js';
 import { laterDuplicates } from './duplicates.js';
+import { heedPause, pauseFlag } from './pauses.js';
 import type { Item, Pipeline, Problem, Target } from './pipeline.js';
 import type { Policy } from './policies.js';
 import { Provenance } from './provenance.js';
@@ -28,7 +29,8 @@ export async function targetOf(
   tx: Transaction,
   staging?: Table,
 ): Promise<FullTarget> {
-  const order = await VersionOrder.load(tx, pipeline);
+  const order = await VersionOrder.load(tx, pipeline, policy.pausable ? pauseFlag(pipeline.name) : undefined);
+  if (policy.pausable) await heedPause(tx, pipeline.name, order.extra);
   return {
     tx,
     table: (name) => db.catalog.table(tx, into ?? pipeline.database, name),

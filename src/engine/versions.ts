@@ -55,18 +55,22 @@ export class VersionOrder {
     /** Before this time, the ids may have started again without a record. */
     readonly watchedSince: number,
     private readonly resetKnownSince: number,
+    /** The value of `load`'s extra expression. */
+    readonly extra: number | null,
   ) {}
 
-  static async load(session: Session, staging: TableName): Promise<VersionOrder> {
+  /** `extra` is an expression that the caller wants selected too, which saves each batch a round trip. */
+  static async load(session: Session, staging: TableName, extra = 'NULL'): Promise<VersionOrder> {
     const latest = (name: TableName, possible: boolean): string =>
       `COALESCE((SELECT MAX(reset_at) ${resetsOf(name)} AND possible = ${possible}), 0)`;
     const [row] = await session.rows<
-      Record<'now' | 'latestReset' | 'watchedSince', number> & { knownSince: number | null }
+      Record<'now' | 'latestReset' | 'watchedSince', number> & Record<'knownSince' | 'extra', number | null>
     >(
       `SELECT ${NOW_MICROS} AS now, ${latest(staging, false)} AS latestReset,
               GREATEST(${latest(staging, true)}, ${latest({ database: '', table: '' }, true)}) AS watchedSince,
               (SELECT CAST(UNIX_TIMESTAMP(recorded_at) * 1000000 AS SIGNED) ${resetsOf(staging)} AND possible = FALSE
-               ORDER BY reset_at DESC LIMIT 1) AS knownSince`,
+               ORDER BY reset_at DESC LIMIT 1) AS knownSince,
+              ${extra} AS extra`,
     );
     const { now, latestReset, watchedSince, knownSince } = row!;
     return new VersionOrder(
@@ -76,6 +80,7 @@ export class VersionOrder {
       latestReset,
       watchedSince,
       knownSince ?? 0,
+      row!.extra,
     );
   }
 

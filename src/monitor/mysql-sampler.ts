@@ -45,6 +45,7 @@ export interface Tally extends Counts {
 export interface TablesSample {
   tallies: Tally[];
   sweep?: SweepStatus;
+  skipped: number;
   paused?: PauseStatus;
   backlog?: Backlog;
   parkedShares?: ParkedShare[];
@@ -86,6 +87,7 @@ export class MysqlSampler implements Sampler<MysqlSample> {
     const [tallies, sweeps] = [await within(this.#tallies()), await within(this.#sweeps())];
     const [incidents, problems] = [await within(this.#incidents()), await within(this.#problems())];
     const [errors, pauses] = [await within(readPartErrors(this.#db)), await within(this.#pauses())];
+    const skips = await within(this.#skips());
     const blockedTopics = (await within(listHeldTopics(this.#db))).map(({ since, ...held }) => ({
       ...held,
       seconds: Math.max(0, Date.now() - since.getTime()) / 1000,
@@ -98,6 +100,7 @@ export class MysqlSampler implements Sampler<MysqlSample> {
       const tables: TablesSample = {
         tallies: tallies.filter(({ pipeline }) => pipeline === name),
         sweep: sweeps.get(name),
+        skipped: skips.get(name) ?? 0,
         paused: pauses.get(name),
       };
       try {
@@ -155,6 +158,13 @@ export class MysqlSampler implements Sampler<MysqlSample> {
       outboxCapped: outboxBatches > MAX_COUNTED,
       snapshots,
     };
+  }
+
+  async #skips(): Promise<Map<string, number>> {
+    const rows = await this.#db.rows<{ pipeline: string; skipped: number }>(
+      'SELECT pipeline, CAST(SUM(skipped) AS UNSIGNED) AS skipped FROM landfall_skips GROUP BY pipeline',
+    );
+    return new Map(rows.map(({ pipeline, skipped }) => [pipeline, skipped]));
   }
 
   async #pauses(): Promise<Map<string, PauseStatus>> {

@@ -123,6 +123,7 @@ export class PipelineWatch {
       paused,
       lastWriteSeconds: lastWriteAt === undefined ? null : Math.max(0, at - lastWriteAt) / 1000,
       rows: byPath(({ synced, parked, warnings }) => ({ synced, parked, warnings })),
+      skipped: tables?.skipped ?? null,
       rowsPerSecond: rates && Object.values(rates).reduce((sum, rate) => sum + rate, 0),
       rowsPerSecondByPath: rates,
       lastBatchSeconds: byPath(({ ageSeconds }) => ageSeconds),

@@ -170,6 +170,7 @@ export const METRICS: [name: string, help: string, read: Read][] = [
       ...byPath('parked', { outcome: 'parked' })(status),
     ],
   ],
+  ['landfall_skipped_rows_total', 'Rows that the transform chose to skip.', byPipeline((one) => one.skipped)],
   ['landfall_warnings_total', 'Values that were clipped, merged or not understood.', byPath('warnings')],
   [
     'landfall_pending_rows',
@@ -218,7 +219,7 @@ export const METRICS: [name: string, help: string, read: Read][] = [
   ],
   [
     'landfall_last_incident_age_seconds',
-    'The time since a binlog gap or a loss of events.',
+    'The time since a binlog gap, a loss of events or the like.',
     ({ incidents }) => incidents.map(({ pipeline, cause, ageSeconds }) => [{ pipeline, cause }, ageSeconds]),
   ],
   [

@@ -123,6 +123,8 @@ export interface PipelineStatus extends Judgement {
   lastWriteSeconds: number | null;
   /** Totals by path, of all time. They include parked rows that have since been dealt with. */
   rows: Record<string, Counts> | null;
+  /** The total of rows that the transform chose to skip. */
+  skipped: number | null;
   /** Of all paths together. */
   rowsPerSecond: number | null;
   rowsPerSecondByPath: Record<string, number> | null;

@@ -1,6 +1,7 @@
 import type { Id } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 import type { Pipeline } from '../engine/pipeline.js';
+import { pruneParkings } from './recent.js';
 
 export const MAX_WARNINGS = 100_000;
 const KEEP_SETTLED_DAYS = 30;
@@ -28,4 +29,5 @@ export async function pruneProblems(
      AND (kind = 'resolved' OR gone OR NOT EXISTS (SELECT 1 FROM ??.?? s WHERE s.id = row_id))`,
     [KEEP_SETTLED_DAYS, database, table],
   );
+  await pruneParkings(session, pipeline);
 }

@@ -3,6 +3,7 @@ import type { Logger } from '../../common/log.js';
 import type { Database } from '../../mysql/database.js';
 import { applyBatch } from '../../engine/apply.js';
 import type { Applied, Candidate } from '../../engine/batch.js';
+import { outsidePauses } from '../../engine/pauses.js';
 import { POLICIES } from '../../engine/policies.js';
 import { isPending, type Pipeline } from '../../engine/pipeline.js';
 import { addProblems, md5, type NewProblem } from '../../problems/store.js';
@@ -73,10 +74,11 @@ export function consume(
   onDone: (records: TopicRecord[]) => void,
   signal: AbortSignal,
 ): Promise<void> {
-  const { kafka, pipeline, log } = options;
+  const { db, kafka, pipeline, log } = options;
   const topic = topicOf(kafka, pipeline);
   const apply = async (batch: TopicRecord[], alive: AbortSignal): Promise<void> => {
-    await retryUntilStopped(() => applyRecords(options, topic, batch).then(() => onDone(batch)), log, alive);
+    const work = (): Promise<void> => applyRecords(options, topic, batch).then(() => onDone(batch));
+    await retryUntilStopped(() => outsidePauses(db, pipeline.name, work, alive), log, alive);
   };
   const sources = lanes.map((positions) =>
     topicLane(kafka, (client) => follow(new Fetcher(client, topic), positions)),

@@ -8,6 +8,7 @@ import { ident, idList } from '../../mysql/sql.js';
 import { applyBatch } from '../../engine/apply.js';
 import type { Candidate, BatchCounts } from '../../engine/batch.js';
 import { MAX_BATCH_ROWS } from '../../engine/limits.js';
+import { Paused } from '../../engine/pauses.js';
 import type { Pipeline } from '../../engine/pipeline.js';
 import { pendingCondition } from '../../engine/staging.js';
 import { POLICIES } from '../../engine/policies.js';
@@ -19,6 +20,8 @@ export interface Swept extends BatchCounts {
   /** Rows that stay pending because another transaction has locked them, and the first of their ids. */
   locked: number;
   lockedIds: Id[];
+  /** It left rows pending, because the pipeline is paused. */
+  paused: boolean;
   durationMs: number;
 }
 
@@ -84,6 +87,7 @@ export async function sweep(
     passedOver: 0,
     locked: 0,
     lockedIds: [],
+    paused: false,
     durationMs: 0,
   };
   let locked: Id[] = [];
@@ -94,7 +98,12 @@ export async function sweep(
     locked.push(...applied.locked);
     onProgress?.(swept);
   };
-  if (last) await runLanes(await lanesOf(db, pipeline, pending, last.id), apply, signal);
+  const run = (lanes: Lane<Candidate>[]): Promise<void> =>
+    runLanes(lanes, apply, signal).catch((error: unknown) => {
+      if (!(error instanceof Paused)) throw error;
+      [swept.paused, locked] = [true, []];
+    });
+  if (last) await run(await lanesOf(db, pipeline, pending, last.id));
   // Most locks are those of another batch, and are gone in a moment.
   for (
     const deadline = Date.now() + LOCK_PATIENCE_MS;
@@ -103,11 +112,11 @@ export async function sweep(
     await sleep(LOCK_PATIENCE_MS / 10, signal);
     const again = locked.map((id) => ({ id }));
     locked = [];
-    await runLanes([() => Readable.from([again])], apply, signal);
+    await run([() => Readable.from([again])]);
   }
   [swept.locked, swept.lockedIds] = [locked.length, locked.slice(0, LOCKED_IDS_SHOWN)];
   swept.durationMs = Date.now() - startedAt;
-  if (!signal.aborted) {
+  if (!signal.aborted && !swept.paused) {
     await db.run(
       'REPLACE INTO landfall_sweeps (pipeline, synced, parked, duration_ms, finished_at) VALUES (?, ?, ?, ?, NOW(3))',
       [pipeline.name, swept.synced, swept.parked, swept.durationMs],
