@@ -216,7 +216,7 @@ test(
           await mysql.query(`INSERT IGNORE INTO t_text (${charset.name}) SELECT CONVERT(GROUP_CONCAT(${bytes} SEPARATOR '') USING ${charset.name})
           FROM (SELECT ${from} + (high.b * 256 + low.b) * ${step} AS n FROM bytes high, bytes low WHERE high.b <= ${(count - from) / step / 256}) numbers
           WHERE n < ${count} AND CHAR_LENGTH(${character}) = 1 AND LENGTH(${character}) = LENGTH(${bytes})
-            AND CONVERT(${character} USING utf8mb4) IS NOT NULL GROUP BY n DIV ${8192 * step}`);
+            AND CHAR_LENGTH(CONVERT(${character} USING utf8mb4)) = 1 GROUP BY n DIV ${8192 * step}`);
         }
       }
     }
