@@ -24,10 +24,15 @@ async function probe(client: KafkaClient, address: string, deadlineMs: number): 
 
 /**
  * The brokers that do not answer from here, and those that the cluster itself has lost.
+ * A lost one shows only as a replica of `ofTopics`, which by default are all topics.
  * It rejects if none answers. With a silent broker, it takes until the deadline.
  */
-export async function sickBrokers(client: KafkaClient, deadlineMs: number): Promise<SickBroker[]> {
-  const { brokers, topics } = await client.metadata();
+export async function sickBrokers(
+  client: KafkaClient,
+  deadlineMs: number,
+  ofTopics?: string[],
+): Promise<SickBroker[]> {
+  const { brokers, topics } = await client.metadata(ofTopics);
   const replicas = topics.flatMap(({ partitions }) => partitions.flatMap((one) => one.replicas));
   const lost = [...new Set(replicas)]
     .filter((id) => !brokers.some((broker) => broker.id === id))

@@ -23,6 +23,8 @@ export class BrokerConnection {
   #socket?: Socket;
   #failure?: Error;
   #deadline?: NodeJS.Timeout;
+  /** Until then a quota holds the next request back, which is no silence. */
+  #throttledUntil = 0;
 
   constructor(
     readonly address: string,
@@ -35,9 +37,11 @@ export class BrokerConnection {
       this.#socket = tls
         ? connectTls({ host, port, servername: isIP(host) ? undefined : host, ...tls }, onConnect)
         : connect({ host, port }, onConnect);
+      const hungUp = (): void => this.close(new BrokerUnreachable(address, 'it closed the connection'));
+      // A refused login's answer comes together with the end, and has to be read first.
       return this.#socket
         .on('error', (error) => this.close(new BrokerUnreachable(address, messageOf(error))))
-        .on('end', () => this.close(new BrokerUnreachable(address, 'it closed the connection')))
+        .on('end', () => setImmediate(hungUp))
         .setNoDelay(true)
         .setKeepAlive(true, 60_000);
     }, sasl);
@@ -58,7 +62,7 @@ export class BrokerConnection {
     if (withinMs === undefined || this.closed) return;
     const silence = (): void =>
       this.close(new BrokerUnreachable(this.address, `silent for ${withinMs / 1000} s`));
-    this.#deadline = setTimeout(silence, withinMs);
+    this.#deadline = setTimeout(silence, withinMs + Math.max(0, this.#throttledUntil - Date.now()));
   }
 
   send<Response>(api: string, request: object, options: RequestOptions<Response>): Promise<Response> {
@@ -69,7 +73,10 @@ export class BrokerConnection {
       this.#opened
         .then(() => {
           if (!this.#deadline) this.#expectAnswer(timeoutMs);
-          return this.#wire.send(api, request, options, this.settings.onThrottle);
+          return this.#wire.send(api, request, options, (ms) => {
+            this.#throttledUntil = Date.now() + ms;
+            this.settings.onThrottle?.(ms);
+          });
         })
         .finally(() => {
           this.#waiting.delete(reject);

@@ -20,6 +20,9 @@ interface Shape {
   config: Partial<typeof TOPIC_CONFIG>;
 }
 
+/** Negotiating takes some fifty requests, and its outcome mostly holds for the next topic too. */
+const lastAllowed = new WeakMap<KafkaClient, Shape>();
+
 const isForbidden = (error: unknown): boolean => hasType(error, 'POLICY_VIOLATION', 'INVALID_CONFIG');
 
 /** Gives the cluster's refusal, if there is one. */
@@ -79,8 +82,11 @@ async function negotiate(client: KafkaClient, topic: string, replicas: number): 
 
 async function create(client: KafkaClient, topic: string, replicas: number): Promise<void> {
   let refusal = await request(client, topic, { replicas, config: TOPIC_CONFIG }, false);
+  const known = lastAllowed.get(client);
+  if (isForbidden(refusal) && known) refusal = await request(client, topic, known, false);
   if (isForbidden(refusal)) {
     const allowed = await negotiate(client, topic, replicas);
+    if (allowed) lastAllowed.set(client, allowed);
     if (allowed) refusal = await request(client, topic, allowed, false);
   }
   if (!refusal) return;

@@ -33,18 +33,21 @@ export interface HoldingStore {
 const PATIENCE_MS = 2000;
 const RETRY_MS = 100;
 const MAX_RETRY_MS = 2000;
-/** Makes the store's entries larger, and leaves the other loop a moment in which to find the store empty. */
+/** A pause between two writes to the store makes its entries larger. */
 const STORE_EVERY_MS = 250;
+/** Once the topic takes events again, the pause must be long enough for the other loop to find the store empty. */
+const STORE_EVERY_MS_WHEN_BACK = 1500;
 const WARN_EVERY_MS = 10_000;
 
 export class TopicWriter {
   readonly #queue: QueuedEvent[] = [];
   readonly #added = new Bell();
   readonly #stored = new Bell();
+  readonly #released = new Bell();
   #queuedBytes = 0;
   #safe = 0;
   /** Set while the topic is held. `writes` counts both the starts and the ends of writes to the store. */
-  #hold?: { reason: string; writes: number; warnedAt: number };
+  #hold?: { reason: string; writes: number; warnedAt: number; isBack?: boolean };
 
   constructor(
     readonly outlet: TopicOutlet,
@@ -102,7 +105,8 @@ export class TopicWriter {
       this.#queuedBytes -= bytes;
       this.#safe += batch.length;
       this.onProgress(bytes);
-      if (this.#hold && this.#queuedBytes < SEND_BYTES) await sleep(STORE_EVERY_MS, signal);
+      if (this.#hold && this.#queuedBytes < SEND_BYTES)
+        await this.#released.wait(signal, this.#hold.isBack ? STORE_EVERY_MS_WHEN_BACK : STORE_EVERY_MS);
     }
   }
 
@@ -140,6 +144,7 @@ export class TopicWriter {
         continue;
       }
       const refusal = await this.outlet.deliver(run.events);
+      hold.isBack = !refusal;
       if (!refusal) {
         await run.delivered();
         pauseMs = RETRY_MS;
@@ -157,6 +162,7 @@ export class TopicWriter {
 
   #release(): void {
     this.#hold = undefined;
+    this.#released.ring();
     this.log.info({ topic: this.outlet.topic }, 'the topic has all the events that waited for it');
   }
 }

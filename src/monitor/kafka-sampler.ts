@@ -91,7 +91,7 @@ export class KafkaSampler implements Sampler<KafkaSample> {
       .map((one) => topicOf(this.settings, one))
       .filter((one) => this.#topics.includes(one));
     const [sick, troubles] = await Promise.all([
-      this.within(sickBrokers(this.#client, BROKER_DEADLINE_MS)).catch(() => undefined),
+      this.within(sickBrokers(this.#client, BROKER_DEADLINE_MS, topics)).catch(() => undefined),
       this.within(topicTroubles(this.#client, topics)).catch(() => undefined),
     ]);
     [this.#health, this.#healthAt] = [{ sickBrokers: sick, troubles }, Date.now()];

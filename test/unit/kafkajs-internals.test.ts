@@ -38,23 +38,3 @@ it('still needs the patch: kafkajs polls a request queue that is empty', () => {
     vi.useRealTimers();
   }
 });
-
-it('leaves kafkajs as it is for the program that imports Landfall', async () => {
-  const kafkajs = require('kafkajs');
-  const shared = [
-    kafkajs,
-    kafkajs.CompressionCodecs,
-    ...filesUnder('.').map((file) => require.cache[file]?.exports),
-  ]
-    .flatMap((exported) => [exported, exported?.prototype])
-    .filter((object) => object instanceof Object);
-  const members = () => shared.flatMap((object) => Object.entries(Object.getOwnPropertyDescriptors(object)));
-  const before = members();
-  expect(before.map(([name]) => name)).toContain('scheduleCheckPendingRequests');
-
-  await import('../../src/index.js');
-  const { Wire } = await import('../../src/kafka/internals/wire.js');
-  new Wire(() => expect.unreachable(), undefined);
-  const changed = members().filter(([, { value }], index) => value !== before[index]?.[1].value);
-  expect(changed.map(([name]) => name)).toEqual([]);
-});

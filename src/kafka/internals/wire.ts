@@ -8,7 +8,8 @@
 // - Errors arrive for each topic and partition, with the broker's own text. kafkajs throws the first one,
 //   so one bad topic would fail them all, and a retry would repeat what the other partitions had taken.
 // - Chosen partitions can be fetched from chosen offsets, without a consumer group.
-// - A request's body can be encoded, and a response decoded, by Landfall.
+// - A request's body can be encoded, and a response decoded, by Landfall. That gives four codecs without
+//   kafkajs's shared table of them, and the speed that `npm run bench -- --only own-encoder` measures.
 import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
 import type { KafkaSettings } from '../settings.js';
@@ -68,7 +69,10 @@ export function describeErrorCode(code: number): { type: string; message: string
   return errorCodes.find((one) => one.code === code) ?? { type: `ERROR_${code}`, message: 'Unknown error' };
 }
 
-/** kafkajs polls for queued requests even when there are none, which wakes an idle process 860 times a second. */
+/**
+ * kafkajs polls for queued requests even when there are none, which wakes an idle process 860 times a second
+ * for each connection. `npm run bench -- --only idle-patch` measures what stopping that saves.
+ */
 function stopIdlePolling(queue: RequestQueue): void {
   const schedule = queue.scheduleCheckPendingRequests;
   queue.scheduleCheckPendingRequests = () => queue.pending.length > 0 && schedule.call(queue);
