@@ -4,8 +4,8 @@ import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
 /** A folder of src may import only from its own layer and those before it. `+` joins folders in one layer. */
-const LAYERS = `common mysql engine+problems sinks migrations events kafka cdc processors drivers settings
-  alerts apify import doctor monitor+lag service stack demo cli`
+const LAYERS = `common mysql engine+problems sinks migrations events kafka cdc processors drivers+retention
+  settings alerts apify import doctor monitor+lag service stack demo cli`
   .split(/\s+/)
   .map((layer) => layer.split('+'));
 

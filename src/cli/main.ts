@@ -32,6 +32,7 @@ const COMMANDS: Record<string, () => Promise<(program: Command) => void>> = {
   'test-alert': async () => (await import('./test-alert.js')).addTestAlertCommand,
   trace: async () => (await import('./trace.js')).addTraceCommand,
   tail: async () => (await import('./tail.js')).addTailCommand,
+  archive: async () => (await import('./archive.js')).addArchiveCommand,
   problems: async () => (await import('./problems.js')).addProblemsCommand,
   scrape: async () => (await import('./scrape.js')).addScrapeCommand,
   enrich: async () => (await import('./enrich.js')).addEnrichCommand,

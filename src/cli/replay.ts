@@ -7,7 +7,6 @@ import { replay, type Replayed, type ReplayOptions } from '../drivers/replay/rep
 import { listTables } from '../migrations/tables.js';
 import { choosePipelines, type Deployment } from '../settings/deployment.js';
 import { kafkaOf } from '../settings/settings.js';
-import { TopicAdmin } from '../kafka/admin.js';
 import { withKafka } from '../kafka/client.js';
 import { moment } from './arguments.js';
 import { showChange } from './changes.js';
@@ -36,12 +35,9 @@ async function replayAll(
       `${into} has no tables for --dry-run to compare with. Leave out --dry-run or --into.`,
     );
   }
-  const plans: Plan[] = await withKafka(kafka, (client) => {
-    const admin = new TopicAdmin(client);
-    return Promise.all(
-      pipelines.map((pipeline) => planReplay({ db, kafka, admin }, pipeline, since, signal)),
-    );
-  });
+  const plans: Plan[] = await withKafka(kafka, (client) =>
+    Promise.all(pipelines.map((pipeline) => planReplay({ db, client }, pipeline, since, signal))),
+  );
   const lacks = plans.flatMap((plan) => plan.lacks);
   if (lacks.length > 0 && !allowPartial && !dryRun) {
     const reasons = lacks.map((lack) => `\n  ${lack}.`).join('');
@@ -113,7 +109,7 @@ function print(results: Replayed[], { dryRun }: Options): void {
 export function addReplayCommand(program: Command): void {
   program
     .command('replay')
-    .description('rebuild clean tables from the topics')
+    .description('rebuild clean tables from the topics and the archive')
     .argument('[pipeline]', 'by default, all')
     .option('--since <time>', 'only events published since then: 2026-08-31, an ISO time, or 2h', moment)
     .option('--dry-run', 'write nothing, and show what would change')

@@ -21,9 +21,9 @@ function rowId(text: string): Id {
   throw new InvalidArgumentError("Give the staging row's id, a whole number.");
 }
 
-function showEvent({ op, partition, offset, publishedAt, processed }: TracedEvent): string {
+function showEvent({ op, partition, offset, publishedAt, processed, archivedIn }: TracedEvent): string {
   const state = processed === null ? '' : processed ? ', processed' : ', not processed yet';
-  return `${op} at partition ${partition}, offset ${offset}, published ${publishedAt}${state}`;
+  return `${op} at partition ${partition}, offset ${offset}, published ${publishedAt}${state}${archivedIn ? ', archived' : ''}`;
 }
 
 function showClean(clean: Trace['clean'][number]): string[] {
@@ -68,6 +68,7 @@ export function addTraceCommand(program: Command): void {
             found.events.map(showEvent),
             found.eventsError ? `unknown. ${found.eventsError}` : `none in ${found.topic}`,
           ),
+          ...found.lacks.map((lack) => `PARTIAL: ${lack}.`),
           ...section(
             'Clean',
             found.clean.flatMap(showClean),

@@ -6,6 +6,7 @@ import { variables, type Environment } from '../settings/environment.js';
 import { unknownVariables, type Settings } from '../settings/settings.js';
 import { stageVariables } from '../settings/stages.js';
 import { checkKeyRecipes, checkLocations } from './contents.js';
+import { checkArchive } from './archive.js';
 import { checkEncoding } from './encoding.js';
 import { advice, error, inOrder, type Finding } from './finding.js';
 import { checkGrants, isDenied } from './grants.js';
@@ -161,7 +162,7 @@ export async function examine(
   const tables = [...staging, ...published];
   const topics = await Promise.all([
     checkTopics(kafka, tables),
-    kafka ? checkEncoding(kafka, tables) : [],
+    ...(kafka ? [checkEncoding(kafka, tables), checkArchive(kafka, tables)] : []),
   ]).then(
     (findings) => findings.flat(),
     (cause: unknown) => [error('kafka', 'Could not check the topics.', messageOf(cause))],

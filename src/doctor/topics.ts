@@ -20,8 +20,10 @@ interface Topic {
   set: (...settings: string[]) => string;
 }
 
-function checkSettings({ name, config, set }: Topic): Finding[] {
-  return shortfallsOf(name, config).map(({ kind, message, settings }) => {
+function checkSettings({ name, config, set }: Topic, { archiveDir }: KafkaSettings): Finding[] {
+  // A limit in time is safe with an archive that is written often enough, which archive.ts checks.
+  const judged = archiveDir === undefined ? config : { ...config, 'retention.ms': '-1' };
+  return shortfallsOf(name, judged).map(({ kind, message, settings }) => {
     const fix = set(...settings.map((setting) => `${setting}=${TOPIC_CONFIG[setting]}`));
     return kind === 'compaction'
       ? error('topic-compaction', message, `${fix}, and then \`landfall snapshot\`.`)
@@ -86,7 +88,7 @@ export async function checkTopics(
       try {
         if (refusal) throw refusal;
         const topic = { name, layout, config: await new TopicAdmin(client).config(name), set };
-        findings.push(...checkSettings(topic), ...checkReplication(topic, wanted));
+        findings.push(...checkSettings(topic, kafka), ...checkReplication(topic, wanted));
       } catch (cause) {
         if (hasType(cause, 'UNKNOWN_TOPIC_OR_PARTITION')) missing.push(name);
         else if (cause instanceof KafkaError && cause.type)

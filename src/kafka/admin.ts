@@ -3,7 +3,7 @@ import pRetry from 'p-retry';
 import { sleep } from '../common/lifecycle.js';
 import type { KafkaClient } from './client.js';
 import { createTopic } from './create-topic.js';
-import { hasType, isHandover } from './errors.js';
+import { errorOfCode, hasType, isHandover, KafkaError } from './errors.js';
 import { DURABILITY_SETTINGS, TOPIC_CONFIG, type TopicConfig } from './topic-config.js';
 
 export { TOPIC_CONFIG } from './topic-config.js';
@@ -109,6 +109,23 @@ export class TopicAdmin {
       ]))
         if (offset >= 0) offsets.set(partition, offset);
       return offsets;
+    });
+  }
+
+  /** Deletes a partition's records before the offset, and waits until its live replicas have. */
+  deleteBefore(topic: string, partition: number, offset: number): Promise<void> {
+    return acrossHandover(async () => {
+      const { leader } = (await this.client.layout(topic, 0))[partition]!;
+      const request = {
+        topics: [{ topic, partitions: [{ partition, offset: `${offset}` }] }],
+        timeout: 10_000,
+      };
+      const { topics } = await this.client.ask(leader, 'DeleteRecords', request, { topic, keepErrors: true });
+      const { errorCode } = topics[0]!.partitions[0]!;
+      if (errorCode === 0) return;
+      const error = errorOfCode(errorCode, topic);
+      if (error.type !== 'TOPIC_AUTHORIZATION_FAILED') throw error;
+      throw new KafkaError(`Kafka refused to delete from ${topic}. Allow Delete on the topic.`, error.type);
     });
   }
 

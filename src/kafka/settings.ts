@@ -15,6 +15,8 @@ export interface KafkaSettings {
   compression?: Compression;
   /** If set, events are published in Confluent's framing. */
   registry?: RegistrySettings;
+  /** Where `landfall archive` keeps the events that it has moved out of the topics. */
+  archiveDir?: string;
   tls?: { ca?: string; cert?: string; key?: string };
   sasl?: { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string };
   /** Called when a broker's quota holds a request back. */

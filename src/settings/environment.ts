@@ -75,6 +75,7 @@ export const variables = z.object({
   LANDFALL_SCHEMA_REGISTRY_TLS_CA: fileText.optional(),
   LANDFALL_SCHEMA_REGISTRY_TLS_CERT: fileText.optional(),
   LANDFALL_SCHEMA_REGISTRY_TLS_KEY: fileText.optional(),
+  LANDFALL_ARCHIVE_DIR: z.string().optional(),
   LANDFALL_JOBS_DATABASE: z.string().max(64).optional(),
   LANDFALL_RANKINGS_DATABASE: z.string().max(64).optional(),
   LANDFALL_PIPELINES: commaList.optional(),

@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import type { z } from 'zod';
 import { UsageError } from '../common/errors.js';
 import type { LogLevel } from '../common/log.js';
@@ -158,6 +159,7 @@ export function parseSettings(
       replicas: env.LANDFALL_KAFKA_REPLICAS,
       compression: env.LANDFALL_KAFKA_COMPRESSION,
       registry: registryOf(env),
+      archiveDir: env.LANDFALL_ARCHIVE_DIR && resolve(env.LANDFALL_ARCHIVE_DIR),
       tls: tlsOf('KAFKA'),
       sasl: env.LANDFALL_KAFKA_SASL_MECHANISM && {
         mechanism: env.LANDFALL_KAFKA_SASL_MECHANISM,

@@ -1,7 +1,6 @@
 import { prepareInto } from '../../src/drivers/replay/into.js';
 import { planReplay } from '../../src/drivers/replay/plan.js';
 import { replay } from '../../src/drivers/replay/replay.js';
-import { TopicAdmin } from '../../src/kafka/admin.js';
 import { withKafka } from '../../src/kafka/client.js';
 import type { TestDeployment } from './deployment.js';
 
@@ -17,9 +16,7 @@ export async function replayHere(
     t.pipeline(name),
     new AbortController().signal,
   ];
-  const plan = await withKafka(kafka, (client) =>
-    planReplay({ db, kafka, admin: new TopicAdmin(client) }, pipeline, undefined, signal),
-  );
+  const plan = await withKafka(kafka, (client) => planReplay({ db, client }, pipeline, undefined, signal));
   await afterPlanning?.();
   if (into) await prepareInto(db, into, [pipeline]);
   return replay(plan, { db, kafka, into, whole: plan.lacks.length === 0, signal });

@@ -10,18 +10,14 @@ import type { Id } from '../../mysql/rows.js';
 import { qualified } from '../../mysql/sql.js';
 import { newestOutboxEntry } from '../../engine/outbox.js';
 import type { Pipeline } from '../../engine/pipeline.js';
-import type { TopicAdmin } from '../../kafka/admin.js';
+import { TopicAdmin } from '../../kafka/admin.js';
+import type { KafkaClient } from '../../kafka/client.js';
 import { topicOf, type KafkaSettings } from '../../kafka/settings.js';
+import { findHistory, type History } from '../../retention/history.js';
 
-/** The part of a topic that a replay reads. */
-export interface Plan {
+/** The events that a replay reads. */
+export interface Plan extends History {
   pipeline: Pipeline;
-  topic: string;
-  from: Map<number, number>;
-  to: Map<number, number>;
-  events: number;
-  /** Why the topic cannot give everything that was asked for. */
-  lacks: string[];
 }
 
 /** How long a running reader gets to publish what is on its way. */
@@ -67,39 +63,25 @@ async function everHadRows(db: Database, kafka: KafkaSettings, pipeline: Pipelin
   return Boolean(rows?.length);
 }
 
-/** Fixes the topic's ends as they are now, and finds out whether it is whole. */
+/** Fixes the history's ends as they are now, and finds out whether it holds every row. */
 export async function planReplay(
-  { db, kafka, admin }: { db: Database; kafka: KafkaSettings; admin: TopicAdmin },
+  { db, client }: { db: Database; client: KafkaClient },
   pipeline: Pipeline,
   since: Date | undefined,
   signal: AbortSignal,
 ): Promise<Plan> {
-  const topic = topicOf(kafka, pipeline);
-  if (!(await admin.list()).includes(topic)) {
+  const topic = topicOf(client.settings, pipeline);
+  if (!(await new TopicAdmin(client).list()).includes(topic)) {
     throw new LandfallError(
       `The topic ${topic} does not exist. Check LANDFALL_PREFIX, or run \`landfall migrate\` and \`landfall snapshot\`.`,
     );
   }
   const lacks = await unpublished(db, pipeline, topic, signal);
-  const hadRows = await everHadRows(db, kafka, pipeline);
-  const ranges = await admin.ranges(topic);
-  const starts = since && (await admin.offsetsAt(topic, since));
-  const plan: Plan = { pipeline, topic, from: new Map(), to: new Map(), events: 0, lacks };
-  let removed = 0;
-  for (const { partition, low, high } of ranges) {
-    const start = Math.min(starts?.get(partition) ?? low, high);
-    if (start <= low) removed += low;
-    plan.from.set(partition, start);
-    plan.to.set(partition, high);
-    plan.events += high - start;
-  }
-  if (removed > 0) {
-    lacks.push(
-      `the beginning of ${topic} is gone (${counted(removed, 'event')}). \`landfall snapshot\` publishes again what is still in staging`,
-    );
-  }
-  if (hadRows && ranges.every(({ high }) => high === 0)) {
+  const hadRows = await everHadRows(db, client.settings, pipeline);
+  const history = await findHistory(client, topic, { since, checkFiles: true, signal });
+  lacks.push(...history.lacks);
+  if (hadRows && history.live.every(({ to }) => to === 0)) {
     lacks.push(`${topic} is empty, though ${pipeline.table} has had rows. Run \`landfall snapshot\``);
   }
-  return plan;
+  return { ...history, pipeline, lacks };
 }

@@ -19,10 +19,11 @@ import { POLICIES, type Policy, type TwoPasses } from '../../engine/policies.js'
 import { pruneRecords } from '../../engine/provenance-store.js';
 import { recordedAs } from '../../engine/provenance.js';
 import { candidateOf, isEvent } from '../../events/events.js';
-import { Fetcher, type TopicRecord } from '../../kafka/fetcher.js';
+import type { TopicRecord } from '../../kafka/fetcher.js';
 import type { KafkaSettings } from '../../kafka/settings.js';
 import type { Database } from '../../mysql/database.js';
 import { qualified } from '../../mysql/sql.js';
+import { partitionsOf, readHistory } from '../../retention/history.js';
 import { IdSet } from '../id-set.js';
 import { dealOut, runLanes } from '../lanes.js';
 import { Ledger, type TableCounts } from '../ledger.js';
@@ -114,17 +115,15 @@ class Replay {
     step: 'reading' | 'comparing versions',
     take: (records: TopicRecord[]) => Promise<void>,
   ): Promise<void> {
-    const { topic, from, to } = this.plan;
+    const { plan } = this;
     const { kafka, signal, onProgress } = this.options;
-    const starts = [...from];
-    const total = starts.reduce((sum, [partition, start]) => sum + to.get(partition)! - start, 0);
     let done = 0;
-    const lanes = dealOut(starts).map((own) =>
-      topicLane(kafka, (client) => new Fetcher(client, topic).between(new Map(own), to)),
+    const lanes = dealOut(partitionsOf(plan)).map((own) =>
+      topicLane(kafka, (client) => readHistory(client, plan, own)),
     );
     await runLanes(
       lanes,
-      (batch) => take(batch).then(() => onProgress?.(step, (done += batch.length), total)),
+      (batch) => take(batch).then(() => onProgress?.(step, (done += batch.length), plan.events)),
       signal,
     );
     signal.throwIfAborted();

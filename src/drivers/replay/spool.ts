@@ -10,9 +10,11 @@ interface Place {
   identity: string;
   part: number;
   position: number;
+  /** An archive may hold the same partition and offset of an earlier topic. */
+  timestamp: number;
 }
 
-type Spooled = Place & { timestamp: number; readAt: number | null; value: Buffer };
+type Spooled = Place & { readAt: number | null; value: Buffer };
 
 /** Regroups events by identity in a temporary table, so that memory does not grow with their number. */
 export class Spool {
@@ -29,7 +31,7 @@ export class Spool {
       await connection.run(
         `CREATE TEMPORARY TABLE landfall_spool (
            identity CHAR(32) CHARSET ascii, part INT, position BIGINT, timestamp BIGINT, readAt BIGINT, value LONGBLOB,
-           PRIMARY KEY (identity, part, position)
+           PRIMARY KEY (identity, part, position, timestamp)
          ) ENGINE InnoDB`,
       );
     } catch (error) {
@@ -45,15 +47,17 @@ export class Spool {
       ([identity, { partition, offset, timestamp, readAt, value }]) =>
         `(${list([md5(identity), partition, offset, timestamp, readAt, value])})`,
     );
-    await this.connection.run(`INSERT INTO landfall_spool VALUES ${tuples.join()}`);
+    await this.connection.run(
+      `INSERT INTO landfall_spool VALUES ${tuples.join()} ON DUPLICATE KEY UPDATE part = part`,
+    );
   }
 
   /** Batches that keep an identity's events together, unless it has more than a batch holds. */
   async *batches(): AsyncGenerator<Candidate[]> {
     for (let rest = 'FROM landfall_spool'; ;) {
-      const order = `${rest} ORDER BY identity, part, position`;
+      const order = `${rest} ORDER BY identity, part, position, timestamp`;
       const ahead = await this.connection.rows<Place & { bytes: number }>(
-        `SELECT identity, part, position, LENGTH(value) AS bytes ${order} LIMIT ${MAX_BATCH_ROWS + 1}`,
+        `SELECT identity, part, position, timestamp, LENGTH(value) AS bytes ${order} LIMIT ${MAX_BATCH_ROWS + 1}`,
       );
       if (ahead.length === 0) return;
       let [count, bytes] = [1, ahead[0]!.bytes];
@@ -66,8 +70,8 @@ export class Spool {
       const rows = await this.connection.rows<Spooled>(
         `SELECT * ${order} LIMIT ${cutAt > 0 ? cutAt : count}`,
       );
-      const { identity, part, position } = rows.at(-1)!;
-      rest = `FROM landfall_spool WHERE identity >= '${identity}' AND (identity, part, position) > ('${identity}', ${part}, ${position})`;
+      const { identity, part, position, timestamp } = rows.at(-1)!;
+      rest = `FROM landfall_spool WHERE identity >= '${identity}' AND (identity, part, position, timestamp) > ('${identity}', ${part}, ${position}, ${timestamp})`;
 
       yield rows.map(({ value, part: partition, position: offset, timestamp, readAt }) => {
         const times = { timestamp, readAt: readAt ?? undefined };

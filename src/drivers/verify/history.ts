@@ -13,8 +13,8 @@ import { POLICIES } from '../../engine/policies.js';
 import { candidateOf, isEvent } from '../../events/events.js';
 import { TopicAdmin } from '../../kafka/admin.js';
 import { withKafka, type KafkaClient } from '../../kafka/client.js';
-import { Fetcher } from '../../kafka/fetcher.js';
 import { groupOf, topicOf, type KafkaSettings } from '../../kafka/settings.js';
+import { findHistory, narrowed, readHistory, type History } from '../../retention/history.js';
 
 export interface MissingHistory {
   /** Processed events that were looked up, and how many of them have no clean row. */
@@ -112,8 +112,14 @@ export class HistoryCheck {
     const committed = await admin.committed(groupOf(this.kafka, this.pipeline), this.#topic);
     if (![...committed.values()].some((offset) => offset > 0)) return undefined;
     const limits = before === undefined ? committed : await admin.offsetsAt(this.#topic, new Date(before));
-    const spans = (await admin.ranges(this.#topic))
-      .map(({ partition, low, high }) => {
+    const history = await findHistory(client, this.#topic);
+    const { archived } = narrowed(
+      history,
+      history.live.map((span) => ({ ...span, from: 0 })),
+    );
+    const spans = history.live
+      .map(({ partition, from, to: high }) => {
+        const low = archived.find((part) => part.partition === partition)?.from ?? from;
         const end = Math.min(high, committed.get(partition) ?? 0, limits.get(partition) ?? 0);
         return { partition, low, end };
       })
@@ -122,13 +128,11 @@ export class HistoryCheck {
 
     // The last events may have been waiting at the loss, and a replay that was cut short brings only the first.
     for (const place of whole ? [0, 0.5, 1] : [1]) {
-      const [from, to] = [new Map<number, number>(), new Map<number, number>()];
-      for (const { partition, low, end } of spans) {
-        const start = low + Math.floor(place * Math.max(0, end - low - SAMPLE.events));
-        from.set(partition, start);
-        to.set(partition, Math.min(end, start + SAMPLE.events));
-      }
-      const candidates = (await this.#read(client, from, to)).filter(
+      const sample = spans.map(({ partition, low, end }) => {
+        const from = low + Math.floor(place * Math.max(0, end - low - SAMPLE.events));
+        return { partition, from, to: Math.min(end, from + SAMPLE.events) };
+      });
+      const candidates = (await this.#read(client, narrowed(history, sample))).filter(
         ({ copy }) => whole || isPending(this.pipeline, copy!),
       );
       const { entries } = await applyBatch(db, this.pipeline, candidates, POLICIES.verify.quick);
@@ -139,9 +143,9 @@ export class HistoryCheck {
     return undefined;
   }
 
-  async #read(client: KafkaClient, from: Map<number, number>, to: Map<number, number>): Promise<Candidate[]> {
+  async #read(client: KafkaClient, sample: History): Promise<Candidate[]> {
     const candidates: Candidate[] = [];
-    for await (const records of new Fetcher(client, this.#topic).between(from, to)) {
+    for await (const records of readHistory(client, sample)) {
       for (const { value, partition, offset } of records) {
         const found = candidateOf(value, { topic: this.#topic, partition, offset }, this.pipeline.table);
         if (isEvent(found)) candidates.push(found);

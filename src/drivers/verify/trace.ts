@@ -12,15 +12,17 @@ import { readStaging } from '../../engine/staging.js';
 import { TopicAdmin } from '../../kafka/admin.js';
 import { withKafka } from '../../kafka/client.js';
 import { decodeEvent, isEvent, type ChangeEvent } from '../../events/events.js';
-import { Fetcher } from '../../kafka/fetcher.js';
 import { groupOf, type KafkaSettings } from '../../kafka/settings.js';
+import { findHistory, readHistory } from '../../retention/history.js';
 
 export interface TracedEvent extends ChangeEvent {
   partition: number;
   offset: number;
   publishedAt: string;
-  /** Whether the pipeline's processors are past it. Null for a table with no pipeline. */
+  /** Whether the pipeline's processors are past it. Null for a table with no pipeline, and in an earlier topic. */
   processed: boolean | null;
+  /** The archive file that it was read from. */
+  archivedIn?: string;
 }
 
 export interface Trace {
@@ -34,6 +36,8 @@ export interface Trace {
   events: TracedEvent[];
   /** Why the topic could not be searched. */
   eventsError?: string;
+  /** Why there may have been other events than these. */
+  lacks: string[];
   clean: (Pick<Change, 'table' | 'key' | 'differences'> & {
     row: Row | null;
     /** Its parent's newest version no longer lists it. */
@@ -60,39 +64,36 @@ function findEvents(
   { kafka, since, signal, onProgress }: TraceOptions,
   { topic, pipeline }: WatchedTable,
   id: Id,
-): Promise<TracedEvent[]> {
+): Promise<Pick<Trace, 'events' | 'lacks'>> {
   if (!kafka) throw new LandfallError('LANDFALL_KAFKA_BROKERS is not set.');
   return withKafka(kafka, async (client) => {
-    const admin = new TopicAdmin(client);
-    const ranges = await admin.ranges(topic);
-    const committed = pipeline && (await admin.committed(groupOf(kafka, pipeline), topic));
-    const from = since
-      ? await admin.offsetsAt(topic, since)
-      : new Map(ranges.map(({ partition, low }) => [partition, low]));
-    const total = ranges.reduce((sum, { partition, high }) => sum + high - from.get(partition)!, 0);
+    const history = await findHistory(client, topic, { since, checkFiles: true, signal });
+    const committed = pipeline && (await new TopicAdmin(client).committed(groupOf(kafka, pipeline), topic));
     const events: TracedEvent[] = [];
     let done = 0;
-    for await (const records of new Fetcher(client, topic).between(
-      from,
-      new Map(ranges.map(({ partition, high }) => [partition, high])),
-    )) {
+    for await (const records of readHistory(client, history)) {
       signal.throwIfAborted();
-      for (const { value, partition, offset, timestamp, readAt } of records) {
+      for (const { value, partition, offset, timestamp, readAt, file } of records) {
         const event = decodeEvent(value);
         if (!isEvent(event) || idOf(anyCase(event.row).id) !== id) continue;
-        const processed = committed ? offset < (committed.get(partition) ?? 0) : null;
+        const isCurrent = !file || file.topicId === history.topicId;
+        const processed = committed && isCurrent ? offset < (committed.get(partition) ?? 0) : null;
         events.push({
           partition,
           offset,
           publishedAt: new Date(timestamp).toISOString(),
           processed,
+          archivedIn: file?.path,
           ...event,
           readAt,
         });
       }
-      onProgress?.((done += records.length), total);
+      onProgress?.((done += records.length), history.events);
     }
-    return events.sort((a, b) => a.publishedAt.localeCompare(b.publishedAt));
+    return {
+      events: events.sort((a, b) => a.publishedAt.localeCompare(b.publishedAt)),
+      lacks: history.lacks,
+    };
   });
 }
 
@@ -130,12 +131,13 @@ export async function trace(options: TraceOptions, watched: WatchedTable, id: Id
     row: staged?.row ?? null,
     topic,
     events: [],
+    lacks: [],
     clean: [],
     skipped: false,
     problems: [],
   };
   try {
-    result.events = await findEvents(options, watched, id);
+    Object.assign(result, await findEvents(options, watched, id));
   } catch (error) {
     if (signal.aborted || !(error instanceof LandfallError)) throw error;
     result.eventsError = error.message;

@@ -1,43 +1,17 @@
 // ConsumerGroupDescribe, version 0, which is the only way to see the members of a group of Kafka 4's new
-// protocol. It is a "flexible" request: a length is a varint that holds one more than the length, so that
-// zero can mean null, and each structure ends in tagged fields.
+// protocol.
 import { errorOfCode } from '../errors.js';
+import { compactText, LIST_OF_ONE, NO_TAGS, readFlexible } from '../flexible.js';
 import type { ListedGroup, Member, Membership } from './groups.js';
 import type { Asker } from './topics.js';
 
-const NO_TAGS = 0;
-
 function encode(group: string): Buffer {
-  const name = Buffer.from(group);
-  const length: number[] = [];
-  for (let rest = name.length + 1; rest > 0; rest >>= 7) length.push((rest & 127) | (rest > 127 ? 128 : 0));
-  // The first tags end the header, which kafkajs writes in its older form. Then comes a list of one name.
-  const [listOfOne, withoutOperations] = [2, 0];
-  return Buffer.concat([
-    Buffer.of(NO_TAGS, listOfOne, ...length),
-    name,
-    Buffer.of(withoutOperations, NO_TAGS),
-  ]);
+  const withoutOperations = 0;
+  return Buffer.of(NO_TAGS, LIST_OF_ONE, ...compactText(group), withoutOperations, NO_TAGS);
 }
 
 function decode(bytes: Buffer): Omit<Membership, 'protocol'> & { errorCode: number } {
-  let at = 0;
-  const take = (length: number): Buffer => bytes.subarray(at, (at += length));
-  const varint = (): number => {
-    const byte = take(1).readUInt8();
-    return byte < 128 ? byte : byte - 128 + 128 * varint();
-  };
-  const length = (): number => Math.max(0, varint() - 1);
-  const text = (): string => take(length()).toString();
-  const list = <T>(item: () => T): T[] => Array.from({ length: length() }, item);
-  const tagged = <T>(structure: T): T => {
-    for (let left = varint(); left > 0; left--) {
-      varint(); // the tag
-      take(varint());
-    }
-    return structure;
-  };
-
+  const { take, length, text, list, tagged } = readFlexible(bytes);
   const topicPartitions = (): Member['assigned'][number] => {
     take(16); // the topic's id
     return tagged({ topic: text(), partitions: list(() => take(4).readInt32BE()) });
@@ -53,7 +27,6 @@ function decode(bytes: Buffer): Omit<Membership, 'protocol'> & { errorCode: numb
     return tagged({ clientId, host, assigned });
   };
 
-  tagged('the header');
   take(4); // the throttle time
   length(); // of the list of groups
   const errorCode = take(2).readInt16BE();

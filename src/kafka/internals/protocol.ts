@@ -72,6 +72,10 @@ export interface Apis {
     /** Landfall decodes it. */
     unknown
   >;
+  DeleteRecords: Api<
+    { topics: ByTopic<{ offset: string }>; timeout: number },
+    { topics: ByTopic<{ errorCode: number }> }
+  >;
   GroupCoordinator: Api<{ groupId: string }, { coordinator: { nodeId: number; host: string; port: number } }>;
   JoinGroup: Api<
     GroupMember & {
