@@ -1,6 +1,7 @@
 import { canonicalJson, compareIds, type Id } from '../mysql/rows.js';
 import type { Session, Transaction } from '../mysql/session.js';
-import { find, type Stored } from '../sinks/find.js';
+import { findPrunedUrls } from '../retention/pruned-urls.js';
+import { find } from '../sinks/find.js';
 import { fit, type Findings } from '../sinks/fit.js';
 import type { Stages } from './context.js';
 import type { Ending } from './ending.js';
@@ -26,7 +27,7 @@ async function trustedUpTo(tx: Session, { source }: Run): Promise<Id> {
 
 interface Cached {
   /** For each item: the row that already held it, `unfit` for a known url that no row can hold, or nothing. */
-  rows: (Stored | 'unfit' | undefined)[];
+  rows: ({ id: Id } | 'unfit' | undefined)[];
   stored: number;
   withoutUrl: number;
 }
@@ -58,15 +59,22 @@ async function cache(stages: Stages, tx: Transaction, items: unknown[], requeue:
     urls.filter((url) => url.length <= MAX_URL_CHARS),
   );
 
+  // Asked after scrape_cache, so that a row which is pruned meanwhile is in one of the two.
+  const pruned = await findPrunedUrls(
+    tx,
+    keys.filter((key) => !rows.get(key)),
+  );
+
   const found = listings.map(({ url, key }) =>
-    key === null && seenBefore.has(url!) ? 'unfit' : rows.get(key),
+    key === null && seenBefore.has(url!) ? 'unfit' : (rows.get(key) ?? pruned.get(key!)),
   );
   const fresh = new Map<unknown, { url: string | null; data_payload: string }>();
   const changed = new Map<Id, string>();
   listings.forEach(({ url, key, data_payload }, index) => {
-    const row = found[index];
-    if (!row) fresh.set(url ?? index, { url: key, data_payload });
-    else if (requeue && row !== 'unfit' && row.data_payload !== canonicalJson(data_payload))
+    const row = rows.get(key);
+    if (!found[index] || (requeue && pruned.get(key!)?.hasPayload(data_payload) === false))
+      fresh.set(url ?? index, { url: key, data_payload });
+    else if (requeue && row && row.data_payload !== canonicalJson(data_payload))
       changed.set(row.id, data_payload);
   });
   await stage(tx, table, [...fresh.values()]);

@@ -33,6 +33,7 @@ const COMMANDS: Record<string, () => Promise<(program: Command) => void>> = {
   trace: async () => (await import('./trace.js')).addTraceCommand,
   tail: async () => (await import('./tail.js')).addTailCommand,
   archive: async () => (await import('./archive.js')).addArchiveCommand,
+  prune: async () => (await import('./prune.js')).addPruneCommand,
   problems: async () => (await import('./problems.js')).addProblemsCommand,
   scrape: async () => (await import('./scrape.js')).addScrapeCommand,
   enrich: async () => (await import('./enrich.js')).addEnrichCommand,
