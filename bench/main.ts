@@ -10,6 +10,7 @@ import { drain, jobs, timeDrain } from './scenarios/drain.js';
 import { idle } from './scenarios/idle.js';
 import { instances } from './scenarios/instances.js';
 import { idlePatch, ownEncoder, rawText } from './scenarios/internals.js';
+import { lag } from './scenarios/lag.js';
 import { latency } from './scenarios/latency.js';
 import { limit } from './scenarios/limit.js';
 import { poller } from './scenarios/poller.js';
@@ -39,6 +40,7 @@ const GROUPS: Scenario[][] = [
   [snapshot],
   [idle],
   [instances],
+  [lag],
   [scale],
   [rebuild],
 ];

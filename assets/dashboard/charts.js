@@ -27,12 +27,12 @@ matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => {
 
 /** @param {Span} span @param {Chart} chart */
 function spanItem({ kind, mark, subjects, from, to }, chart) {
-  const length = to >= chart.to ? 'until now' : `within ${duration((to - from) / 1000)}`;
+  const precise = chart.stepSeconds < 60;
   return h(
     'li',
     h(`i.swatch.${kind}`),
-    h('time', moment(from, chart.stepSeconds < 60)),
-    h('span', h('b', words(mark)), ' ', h('bdi', subjects.join(', ')), ' ', h('small', length)),
+    h('time', `${moment(from, precise)} – ${moment(to, precise)}`),
+    h('span', h('b', words(mark)), ' ', h('bdi', subjects.join(', '))),
   );
 }
 
@@ -58,6 +58,8 @@ function draw(chart) {
       h(
         'details',
         h('summary', `What is marked (${count})`),
+        chart.stepSeconds > 1 &&
+          h('p', `Each happened within its times, which are rounded to ${duration(chart.stepSeconds)}.`),
         h(
           'ol',
           newest.map((span) => spanItem(span, chart)),

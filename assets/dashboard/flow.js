@@ -60,7 +60,8 @@ function processors({ rowsPerSecondByPath: rates, members, paused }) {
 /** @param {PipelineStatus} pipeline @returns {Step} */
 function clean({ rows, rowsPerSecondByPath, freshness: { p50Ms, lastMs, ageSeconds } }) {
   const age = (ageSeconds ?? 0) > RECENT_SECONDS ? `, ${ago(ageSeconds)}` : '';
-  const lastBatch = lastMs === null ? rows && 'no delay measured' : `last batch took ${millis(lastMs)}${age}`;
+  const lastBatch =
+    lastMs === null ? rows && 'no delay measured' : `in ${millis(lastMs)}${age || ', last batch'}`;
   const others = Object.entries(rowsPerSecondByPath ?? {})
     .filter(([path, perSecond]) => path !== 'stream' && perSecond > 0)
     .map(([path, perSecond]) => `${path}: ${rate(perSecond)} rows/s`);

@@ -55,16 +55,16 @@ function partitionTable(partitions) {
     .slice(0, SHOWN_PARTITIONS)
     .map((one) => [
       `${one.topic}-${one.partition}`,
-      [h('bdi', one.owner ?? '–'), one.error && h('small', ` ${one.error}`)],
-      count(one.committed),
-      count(one.high),
       count(one.lag),
       duration(one.lagSeconds),
       untilDropped(one.retentionSeconds),
+      count(one.committed),
+      count(one.high),
+      [one.error && h('small', `${one.error} `), h('bdi', one.owner ?? 'none')],
     ]);
   const hidden = partitions.length - rows.length;
   return [
-    table(['Partition', 'Member', 'Committed', 'End', 'Lag', 'Behind', 'Dropped in'], rows, 2),
+    table(['Partition', 'Lag', 'Behind', 'Dropped in', 'Committed', 'End', 'Member'], rows),
     hidden > 0 && h('small', `And ${count(hidden)} more, none of them further behind.`),
   ];
 }

@@ -6,7 +6,7 @@ import { updateCharts } from './charts.js';
 import { find, h, show } from './dom.js';
 import { clock, counted, TONES, words } from './format.js';
 import { GROUP_TONES, groupTable, loadOpenGroups } from './groups.js';
-import { remark, serverChip } from './hero.js';
+import { chip, remark, serverChip } from './hero.js';
 import { poll } from './poll.js';
 
 const filter = /** @type {HTMLInputElement} */ (find('#filter'));
@@ -47,7 +47,10 @@ function verdictOf({ level, summary, at, kafka, groups }) {
     note: [`Checked at ${clock(at)}`, kafka.address, kafka.brokers && counted(kafka.brokers, 'broker')]
       .filter(Boolean)
       .join(' · '),
-    chips: [serverChip('Kafka', kafka), ...counts],
+    chips: [
+      kafka.error && kafka.brokers ? chip('Kafka', false, 'partly up') : serverChip('Kafka', kafka),
+      ...counts,
+    ],
     lists: [h('ul.remarks.faults', trouble)],
   };
 }

@@ -56,6 +56,24 @@ function lastErrors({ errors, pipelines }) {
   );
 }
 
+/** Parked rows get one line, since their causes are on this page. @param {Status} status */
+function noticesOf({ notices, pipelines }) {
+  const others = notices.filter(({ help, level }) => level !== 'ok' || !help.endsWith('#rows-parked'));
+  const counts = pipelines.flatMap(({ name, parked, parkedCapped }) =>
+    parked ? [`${capped(parked, parkedCapped)} in ${name}`] : [],
+  );
+  return [
+    ...others.map((notice) => remark({ ...notice, tone: notice.level === 'ok' ? 'unknown' : 'warn' })),
+    others.length < notices.length &&
+      h(
+        'li.unknown',
+        h('b', 'Parked rows'),
+        `${counts.join(', ')}. `,
+        h('a.help', { href: '#problems' }, 'See the causes'),
+      ),
+  ];
+}
+
 /** @param {Status} status @returns {Verdict} */
 export function verdictOf(status) {
   const { summary, level, mysql, kafka, reader, notices, at } = status;
@@ -65,9 +83,6 @@ export function verdictOf(status) {
     ),
     ...(reader?.outboxBatches ? [`${capped(reader.outboxBatches, reader.outboxCapped)} in the outbox`] : []),
   ];
-  const noticed = notices.map((notice) =>
-    remark({ ...notice, tone: notice.level === 'ok' ? 'unknown' : 'warn' }),
-  );
   return {
     tone: TONES[level],
     headline: summary,
@@ -77,6 +92,10 @@ export function verdictOf(status) {
       chip('Reader', reader && reader.up, reader ? (reader.up ? 'up' : 'down') : 'not known'),
       serverChip('Kafka', kafka),
     ],
-    lists: [h('ul.remarks.faults', faultsOf(status)), h('ul.remarks.notices', noticed), lastErrors(status)],
+    lists: [
+      h('ul.remarks.faults', faultsOf(status)),
+      h('ul.remarks.notices', noticesOf(status)),
+      lastErrors(status),
+    ],
   };
 }

@@ -12,29 +12,42 @@ const MIN_SPAN_SECONDS = 60;
 /** Keeps an idle chart from magnifying nothing. */
 const FLOOR = 10;
 
+/** The steps of an axis of durations, in milliseconds. */
+const DURATION_STEPS = [1, 1000, 60_000, 3_600_000, 86_400_000].flatMap((unit, index, units) =>
+  [1, 2, 5, 10, 20, 50, 100, 200, 500, 5000]
+    .map((times) => times * unit)
+    .filter((step) => step < (units[index + 1] ?? Infinity)),
+);
+
 const KINDS = {
-  lag: { tick: short, value: count, combine: undefined, whole: 'in all' },
-  rate: { tick: short, value: rate, combine: undefined, whole: 'in all' },
-  delayMs: { tick: millis, value: millis, combine: Math.max, whole: 'slowest' },
+  lag: { tick: short, value: count, combine: undefined },
+  rate: { tick: short, value: rate, combine: undefined },
+  delayMs: { tick: millis, value: millis, combine: Math.max },
 };
 
 /** @param {string} name */
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
-/** @param {uPlot} plot @param {Chart['spans']} spans */
+/** Each kind has a lane of its own above the chart, so none hides another. @param {uPlot} plot @param {Chart['spans']} spans */
 function drawSpans(plot, spans) {
   const { ctx, bbox } = plot;
+  const thickness = 3 * devicePixelRatio;
   ctx.save();
-  for (const { kind, from, to } of spans) {
-    const [left = 0, right = 0] = [from, to].map((time) => plot.valToPos(time / 1000, 'x', true));
-    const end = Math.min(right, bbox.left + bbox.width);
-    const width = Math.max(end - Math.max(left, bbox.left), 3 * devicePixelRatio);
+  [...new Set(spans.map(({ kind }) => kind))].sort().forEach((kind, lane) => {
+    const [bands, bars] = [new Path2D(), new Path2D()];
+    for (const { from, to } of spans.filter((span) => span.kind === kind)) {
+      const [left = 0, right = 0] = [from, to].map((time) => plot.valToPos(time / 1000, 'x', true));
+      const end = Math.min(right, bbox.left + bbox.width);
+      const width = Math.max(end - Math.max(left, bbox.left), thickness);
+      bands.rect(end - width, bbox.top, width, bbox.height);
+      bars.rect(end - width, bbox.top - (lane + 1) * (thickness + devicePixelRatio), width, thickness);
+    }
     ctx.fillStyle = colour(kind);
-    ctx.globalAlpha = 0.1;
-    ctx.fillRect(end - width, bbox.top, width, bbox.height);
+    ctx.globalAlpha = 0.09;
+    ctx.fill(bands);
     ctx.globalAlpha = 1;
-    ctx.fillRect(end - width, bbox.top - 4 * devicePixelRatio, width, 3 * devicePixelRatio);
-  }
+    ctx.fill(bars);
+  });
   ctx.restore();
 }
 
@@ -58,7 +71,7 @@ export class Plot {
   constructor(figure, chart) {
     this.chart = chart;
     this.field = /** @type {Field} */ (figure.dataset.chart);
-    this.output = /** @type {Element} */ (figure.querySelector('.readout'));
+    this.output = /** @type {HTMLElement} */ (figure.querySelector('.readout'));
     const box = /** @type {HTMLElement} */ (figure.querySelector('.plot'));
     this.plot = new uPlot(this.#options(box.clientWidth), [[], ...chart.lines.map(() => [])], box);
     this.resizing = new ResizeObserver(() => this.plot.setSize({ width: box.clientWidth, height: HEIGHT }));
@@ -81,7 +94,8 @@ export class Plot {
 
   /** The latest value, or the one under the cursor. @param {uPlot} plot */
   #readOut({ cursor: { idx } }) {
-    const { value, combine, whole } = KINDS[this.field];
+    const { value, combine } = KINDS[this.field];
+    const whole = this.output.dataset.whole;
     const { times, lines, stepSeconds, to } = this.chart;
     const index = idx ?? times.length - 1;
     const time = times[index];
@@ -111,7 +125,7 @@ export class Plot {
     return {
       width,
       height: HEIGHT,
-      padding: [8, 24, 0, 0],
+      padding: [13, 26, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, sync: { key: 'all' } },
       scales: {
@@ -130,6 +144,7 @@ export class Plot {
           ...axis,
           size: this.field === 'delayMs' ? 58 : 46,
           space: 22,
+          ...(this.field === 'delayMs' && { incrs: DURATION_STEPS }),
           grid: { stroke: () => colour('line'), width: 1 },
           values: (_, values) => values.map((one) => (one === 0 ? '0' : tick(one))),
         },

@@ -7,7 +7,7 @@ import { kindTabs, PAGE_SIZE, problemList } from './problem-list.js';
 import { prose } from './prose.js';
 
 /** Counting by cause reads every problem, so it is repeated no sooner than this many times its own duration. */
-const REST_FACTOR = 20;
+const REST_FACTOR = 10;
 /** What others discard or dismiss may not show in the status. */
 const MAX_AGE_MS = 30_000;
 

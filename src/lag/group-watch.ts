@@ -1,14 +1,13 @@
 import { partitionKey, type Retention } from '../kafka/inspect/topics.js';
 import { Trend } from '../monitor/trends.js';
+import { LagTrend } from './lag-trend.js';
 import { measure } from './position.js';
 import { Progress } from './progress.js';
 import type { GroupSample } from './sampler.js';
-import type { GroupStatus, PartitionLag } from './status.js';
+import type { GroupStatus, GroupVerdict, PartitionLag } from './status.js';
 import { GLANCE_SECONDS, judgeGroup, PASSING_SECONDS, type Watched } from './verdict.js';
 
 const TREND_MS = 60_000;
-/** Members commit at different moments, so a shorter span shows only whose turn it was. */
-const SHORTEST_TREND_MS = 4000;
 
 type Figure = 'lag' | 'offsetLag' | 'lagSeconds' | 'retentionSeconds' | 'committed' | 'high';
 
@@ -33,9 +32,10 @@ export class GroupWatch {
   readonly #partitions = new Map<string, { progress: Progress; written?: Trend }>();
   readonly #read = new Trend(TREND_MS);
   readonly #written = new Trend(TREND_MS);
-  #lag?: { trend: Trend; since: number; slope: number | null };
+  #lag = new LagTrend();
   #last?: { committed: number | null; members: number | null; attended: boolean; measured: number };
   #movedAloneAt = -Infinity;
+  #verdict?: GroupVerdict;
 
   constructor(private readonly patienceSeconds: number) {}
 
@@ -60,8 +60,8 @@ export class GroupWatch {
     const comparable = last === undefined || measured === last.measured;
     this.#last = { committed, members, attended, measured };
 
-    if (!attended || !comparable) this.#lag = undefined;
-    if (moved && attended && lag !== null) this.#addCommit(at, lag);
+    if (!attended || !comparable) this.#lag = new LagTrend();
+    if (moved && attended && lag !== null) this.#lag.addCommit(at, lag);
     const watched = partitions.map((one, index): Watched => ({
       ...one,
       ...memories[index]!.progress.add(at, one, last?.attended === false),
@@ -72,9 +72,12 @@ export class GroupWatch {
       stable: membership?.state === 'Stable',
       rebalancing: membership !== undefined && !['Stable', 'Empty'].includes(membership.state),
       partitions: watched,
-      lagSlope: this.#lag?.slope ?? null,
+      lagSlope: this.#lag.slope,
+      silent: this.#lag.isSilent(at),
+      previous: this.#verdict,
       patienceSeconds: this.patienceSeconds,
     });
+    this.#verdict = judgement.verdict;
     this.inDoubt =
       (attended || sample.standalone) && this.#awaitsCommit(watched, sample.standalone && !attended);
 
@@ -105,7 +108,7 @@ export class GroupWatch {
   /** After an outage, consumers need time to come back. */
   interrupt(): void {
     if (this.#last) this.#last.attended = false;
-    this.#lag = undefined;
+    this.#lag = new LagTrend();
   }
 
   #memoryOf(topic: string, partition: number): { progress: Progress; written?: Trend } {
@@ -114,19 +117,12 @@ export class GroupWatch {
     return this.#partitions.get(key)!;
   }
 
-  /** Lag rises between commits and drops at each, so its trend is taken only just after them. */
-  #addCommit(at: number, lag: number): void {
-    this.#lag ??= { trend: new Trend(TREND_MS), since: at, slope: null };
-    const slope = this.#lag.trend.add(at, lag);
-    if (at - this.#lag.since >= SHORTEST_TREND_MS) this.#lag.slope = slope;
-  }
-
   #awaitsCommit(partitions: Watched[], perhapsRunning: boolean): boolean {
     const waiting = partitions.filter(
       (one) => one.lag && (perhapsRunning || one.waitedSeconds >= PASSING_SECONDS),
     );
     if (waiting.length === 0) return false;
-    return this.#lag
+    return this.#lag.begun
       ? this.#lag.slope === null
       : waiting.some(({ stillSeconds }) => stillSeconds < GLANCE_SECONDS);
   }

@@ -1,5 +1,5 @@
 import { messageOf } from '../common/errors.js';
-import { KafkaClient } from '../kafka/client.js';
+import { hasType, KafkaClient } from '../kafka/client.js';
 import {
   listGroups,
   readCommits,
@@ -53,6 +53,9 @@ interface DescribedGroup extends Omit<GroupSample, 'positions'> {
   topics: string[];
 }
 
+const OFFSETS_TOPIC = '__consumer_offsets';
+const NO_COORDINATOR = `Part of ${OFFSETS_TOPIC} has no leader, so the groups that it holds are missing. Bring its brokers back.`;
+
 /** Each request's deadline starts when it is sent, so not too many may queue on one connection. */
 const GROUPS_AT_ONCE = 25;
 /** Topics' settings, and that a group reads none of the topics in scope, are believed for this long. */
@@ -82,8 +85,12 @@ export class LagSampler implements Sampler<LagSample> {
   async sample(): Promise<LagSample> {
     if (Date.now() - this.#known.since > REMEMBER_MS)
       this.#known = { since: Date.now(), outOfScope: new Set(), retention: new Map() };
-    const { brokers } = await this.#asker.metadata([]);
-    const errors: string[] = [];
+    const {
+      brokers,
+      topics: [offsetsTopic],
+    } = await this.#asker.metadata([OFFSETS_TOPIC]);
+    // Only live brokers are listed, so without this the groups of a dead one would just seem to be gone.
+    const errors = offsetsTopic?.partitions.some(({ leader }) => leader < 0) ? [NO_COORDINATOR] : [];
     const described = brokers.map((broker) =>
       listGroups(this.#asker, broker.id).then(
         (listed) => this.#describeAll(listed),
@@ -128,7 +135,8 @@ export class LagSampler implements Sampler<LagSample> {
     const described: DescribedGroup[] = [];
     for (let from = 0; from < wanted.length; from += GROUPS_AT_ONCE) {
       const some = wanted.slice(from, from + GROUPS_AT_ONCE);
-      described.push(...(await Promise.all(some.map((group) => this.#describe(group)))));
+      const answers = await Promise.all(some.map((group) => this.#describe(group)));
+      described.push(...answers.filter((group) => group !== undefined));
     }
     if (!this.scope.topic) return described;
     for (const { name, topics, membership } of described) {
@@ -139,7 +147,8 @@ export class LagSampler implements Sampler<LagSample> {
     return described.filter(({ topics }) => topics.length > 0);
   }
 
-  async #describe(group: ListedGroup): Promise<DescribedGroup> {
+  /** Undefined if it was deleted since it was listed. */
+  async #describe(group: ListedGroup): Promise<DescribedGroup | undefined> {
     const base = { name: group.name, standalone: group.protocolType === '' };
     try {
       const [commits, membership] = await Promise.all([
@@ -155,6 +164,7 @@ export class LagSampler implements Sampler<LagSample> {
         topics: topics.filter((one) => this.scope.topic?.(one) ?? true).sort(),
       };
     } catch (error) {
+      if (hasType(error, 'GROUP_ID_NOT_FOUND')) return undefined;
       return { ...base, commits: new Map(), topics: [], error: messageOf(error) };
     }
   }

@@ -25,6 +25,10 @@ export interface Evidence {
   partitions: Watched[];
   /** The change of the lag from commit to commit, in events a second. */
   lagSlope: number | null;
+  /** Its next commit is late. */
+  silent: boolean;
+  /** The verdict of the sample before. */
+  previous?: GroupVerdict;
   /** How long an event may wait before anything is called wrong. */
   patienceSeconds: number;
 }
@@ -103,9 +107,12 @@ function standstill({ partitions, rebalancing, patienceSeconds }: Evidence): Gro
   );
 }
 
-function trend({ partitions, lagSlope, patienceSeconds }: Evidence): GroupJudgement | undefined {
-  const overdue = partitions.filter(({ waitedSeconds }) => waitedSeconds > patienceSeconds);
-  const expiring = overdue.filter(({ retentionSeconds }) => (retentionSeconds ?? Infinity) < patienceSeconds);
+function trend({ partitions, lagSlope, previous, patienceSeconds }: Evidence): GroupJudgement | undefined {
+  // The wait drops at each commit, which must not end a verdict while the lag still grows.
+  const limit = previous === 'falling-behind' ? patienceSeconds / 2 : patienceSeconds;
+  const margin = previous === 'losing-events' ? patienceSeconds * 2 : patienceSeconds;
+  const overdue = partitions.filter(({ waitedSeconds }) => waitedSeconds > limit);
+  const expiring = overdue.filter(({ retentionSeconds }) => (retentionSeconds ?? Infinity) < margin);
   if (expiring.length > 0 && lagSlope !== null) {
     const reason = `Retention is about to drop unread events of ${named(expiring)}: ${backlog(expiring)}.`;
     return fault('losing-events', reason);
@@ -127,7 +134,7 @@ function blindness({ partitions }: Evidence): GroupJudgement | undefined {
   return undefined;
 }
 
-function health({ attended, partitions, lagSlope }: Evidence): GroupJudgement {
+function health({ attended, partitions, lagSlope, silent }: Evidence): GroupJudgement {
   const lag = sum(partitions, 'lag');
   if (!attended) return { ...fine('No consumer is running, and nothing waits.'), verdict: 'idle' };
   if (partitions.length === 0) return fine('It has been given no partition.');
@@ -137,6 +144,7 @@ function health({ attended, partitions, lagSlope }: Evidence): GroupJudgement {
   }
   if ((lagSlope ?? 0) >= 0 || longest(partitions, 'waitedSeconds') < PASSING_SECONDS)
     return fine(`${backlog(partitions)}.`);
+  if (silent) return fine(`${backlog(partitions)}, and the next commit is late.`);
   const seconds = lag / -lagSlope!;
   return fine(`${backlog(partitions)}; caught up in about ${formatSeconds(seconds)}.`, seconds);
 }

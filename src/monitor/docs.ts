@@ -7,7 +7,7 @@ import type { Reply, Route, Routes } from './http.js';
 
 /** The docs, and the folders that they link to. */
 const FOLDERS = ['docs', 'assets/monitoring', 'examples', 'schemas'];
-/** These routes need no token, and somebody who runs an example may leave a .env beside it. */
+/** Somebody who runs an example may leave a .env beside it. */
 const SERVED = /^[\w/-]+(\.v\d+|\.config|\.test)?\.(md|png|yml|json|sql|avsc|js|py)$/;
 
 function shippedFiles(): string[] {
@@ -68,5 +68,8 @@ export function docsRoutes(): Routes {
     path.endsWith('.md')
       ? { type: 'text/html; charset=utf-8', body: await renderPage(path, files) }
       : { type: path.endsWith('.png') ? 'image/png' : undefined, body: await readFile(packageFile(path)) };
-  return files.map((path): [string, Route] => [`/${path}`, { open: true, reply: () => reply(path) }]);
+  return files.map((path): [string, Route] => [
+    `/${path}`,
+    { open: /^(docs\/|README)/.test(path), reply: () => reply(path) },
+  ]);
 }

@@ -172,7 +172,7 @@ test('every partition has a pip, and a count that stopped at its limit says so',
   expect(await tab.page.locator('.pip.late').getAttribute('title')).toBe('Partition 37: 9 waiting');
   await tab.shows('.parked', '100,000+ parked now');
   await tab.shows('.step.processors', '0 rows/s');
-  await tab.shows('.step.clean', 'last batch took 100 ms, 10 min ago; reconciler: 223 rows/s');
+  await tab.shows('.step.clean', 'in 100 ms, 10 min ago; reconciler: 223 rows/s');
   await tab.shows('.errors', 'Too few replicas. 3 s ago, after failing for 40 s, on host:1');
   expect(await tab.page.evaluate('document.documentElement.scrollWidth')).toBe(360);
 });

@@ -1,11 +1,13 @@
 // `landfall lag` beside Kafka's own tool and Burrow, with Java and librdkafka consumers that are stopped and frozen.
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import kafkajs from 'kafkajs';
 import { expect, test } from 'vitest';
 import type { GroupStatus, LagStatus } from '../../src/lag/status.js';
 import { findKafka } from '../../src/stack/install.js';
 import { kafkaCommand, prepareKafka, QUICK_JVM } from '../../src/stack/kafka.js';
 import { freePort } from '../../src/stack/ports.js';
+import { startCluster } from '../support/cluster.js';
 import { foreignKafka, lacks, startProgram } from '../support/lag.js';
 import { install, launch } from '../support/process-servers.js';
 import { kafkaTool, startKafka } from '../support/servers.js';
@@ -128,7 +130,52 @@ test("it agrees with Kafka's tool on both group protocols, and on compacted and 
   await watcher.sees('modern', level);
 }, 240_000);
 
-/** Debian's Burrow needs ZooKeeper, and asks for offsets in a version that Kafka 4 no longer speaks. */
+test('a forbidden topic or a dead broker hides only its own figures, and is never called healthy', async () => {
+  const properties = { 'offsets.topic.replication.factor': 1, 'min.insync.replicas': 1 };
+  await using cluster = await startCluster({ strict: true, properties });
+  await using k = await foreignKafka(cluster.brokers);
+  // Each broker leads one partition of each topic, and is the only one to hold it.
+  const [orders, secret] = [await k.topic('orders', 3), await k.topic('secret', 3)];
+  for (const topic of [orders, secret])
+    for (const partition of [0, 1, 2]) await k.write(topic, [60], partition);
+  // Consecutive names hash to consecutive coordinators.
+  for (const group of ['a', 'b', 'c']) await k.commit(group, orders, [1, 1, 1]);
+  await k.commit('spy', secret, [0, 0, 0]);
+
+  const { AclOperationTypes, AclPermissionTypes, AclResourceTypes, ResourcePatternTypes } = kafkajs;
+  const describeOnly = {
+    resourceType: AclResourceTypes.TOPIC,
+    resourceName: secret,
+    resourcePatternType: ResourcePatternTypes.LITERAL,
+    principal: 'User:ANONYMOUS',
+    host: '*',
+    operation: AclOperationTypes.DESCRIBE,
+    permissionType: AclPermissionTypes.ALLOW,
+  };
+  await k.admin.createAcls({ acl: [describeOnly] });
+  const spy = (await until(async () => {
+    const { spy } = await k.watch().look();
+    return spy!.lagSeconds === null && !spy!.retentionKnown && spy;
+  }, 'the rule to reach every broker')) as GroupStatus;
+  expect(spy).toMatchObject({ lag: 3, partial: true });
+  expect(spy.partitions[0]!.error).toBe('TOPIC_AUTHORIZATION_FAILED');
+
+  const watcher = k.watch();
+  expect(await watcher.look()).toMatchObject({
+    a: { verdict: 'idle' },
+    b: { verdict: 'idle' },
+    c: { verdict: 'idle' },
+  });
+  await cluster.node(2).stop();
+  await until(async () => (await watcher.look(), watcher.status().kafka.brokers === 2), 'two brokers');
+  const { healthy, kafka, groups } = watcher.status();
+  expect([healthy, kafka.up, kafka.error]).toEqual([false, true, expect.stringContaining('has no leader')]);
+  const left = groups.filter(({ topics }) => topics.includes(orders));
+  expect(left).toMatchObject(Array(2).fill({ verdict: 'unknown', lag: 0, partial: true }));
+  expect(left[0]!.partitions.filter(({ lag }) => lag === null)).toHaveLength(1);
+}, 240_000);
+
+/** Burrow needs ZooKeeper, and this is the last Kafka whose jars have it. */
 const BURROWS_KAFKA = '3.9.1';
 
 async function startBurrow(brokers: string, zookeeperPort: number) {

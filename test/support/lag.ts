@@ -46,12 +46,12 @@ export function commitWithoutJoining(
 /** A name of one's own on a broker, which begins all of a test's topics and groups. Use it with `await using`. */
 export async function foreignKafka(brokers: string) {
   const prefix = `lag_${randomBytes(4).toString('hex')}.`;
-  const kafka = plainKafka({ brokers: [brokers] }, 10);
+  const kafka = plainKafka({ brokers: brokers.split(',') }, 10);
   const admin = kafka.admin();
   const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
   const producer = kafka.producer({ createPartitioner });
   await Promise.all([admin.connect(), producer.connect()]);
-  const settings = { brokers: [brokers], prefix: 'landfall', partitions: 1 };
+  const settings = { brokers: brokers.split(','), prefix: 'landfall', partitions: 1 };
   const client = new KafkaClient(settings);
   const cleanups: (() => Promise<unknown>)[] = [() => producer.disconnect()];
   const topics: string[] = [];
@@ -152,7 +152,8 @@ export async function foreignKafka(brokers: string) {
 
     async [Symbol.asyncDispose]() {
       await Promise.allSettled(cleanups.map((cleanup) => cleanup()));
-      await admin.deleteTopics({ topics }).catch(() => undefined);
+      // A broker may be gone, and kafkajs would wait long for it.
+      if (!brokers.includes(',')) await admin.deleteTopics({ topics }).catch(() => undefined);
       await admin.disconnect();
       client.close();
     },

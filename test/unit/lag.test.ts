@@ -18,12 +18,25 @@ interface Course {
   /** Added to every event's age, as by a producer that backfills or has a wrong clock. */
   skewSeconds?: number;
   retentionSeconds?: number;
+  /** 100,000 events are written at once, at this second. */
+  burstAt?: number;
+  /** The consumer hangs from this second on. */
+  hangsAt?: number;
 }
 
 /** One partition, sampled each second, whose consumer commits every five. Gives the status at each second. */
 function follow(
   seconds: number,
-  { written, read, backlog = 0, members = 1, skewSeconds = 0, retentionSeconds }: Course,
+  {
+    written,
+    read,
+    backlog = 0,
+    members = 1,
+    skewSeconds = 0,
+    retentionSeconds,
+    burstAt = Infinity,
+    hangsAt = Infinity,
+  }: Course,
 ) {
   const watch = new GroupWatch(60);
   const retention = new Map([
@@ -35,9 +48,12 @@ function follow(
     members: Array(members).fill({ clientId: 'c', host: 'h', assigned: [] }),
   };
   return Array.from({ length: seconds }, (_, second) => {
-    const [now, committedAt] = [1e12 + second * 1000, second - (second % 5)];
-    const high = backlog + written * second;
-    const committed = Math.min(read * committedAt, backlog + written * committedAt);
+    const [now, committedAt] = [1e12 + second * 1000, Math.min(hangsAt, second - (second % 5))];
+    const high = backlog + written * second + (second >= burstAt ? 100_000 : 0);
+    const committed =
+      committedAt >= burstAt
+        ? written * burstAt + read * (committedAt - burstAt)
+        : Math.min(read * committedAt, backlog + written * committedAt);
     const firstAt = now - ((high - committed) / written + skewSeconds) * 1000;
     const unread = Object.assign(new Unread(committed), { end: high, firstAt });
     const partition = {
@@ -70,6 +86,16 @@ test('a backlog that drains gets its time to catch up within a glance', () => {
   expect(story(statuses)).toEqual(['unknown', 'ok']);
   const settled = statuses.findIndex(({ inDoubt }) => !inDoubt);
   expect(statuses[settled]!.catchUpSeconds).toBe(100_000 / 200 - settled);
+});
+
+test('a burst gets its estimate after a few commits, and a consumer that hangs loses it', () => {
+  const statuses = follow(250, { written: 100, read: 300, burstAt: 100, hangsAt: 150 });
+  expect(statuses[115]!.catchUpSeconds).toBe(100_000 / 200 - 15);
+  expect(statuses[161]).toMatchObject({
+    catchUpSeconds: null,
+    reason: expect.stringContaining('commit is late'),
+  });
+  expect(story(statuses)).toEqual(['ok', 'stalled']);
 });
 
 test('a slow consumer falls behind, and loses events when retention reaches it', () => {
@@ -112,7 +138,11 @@ test('every metric is in the manual, and every fault has an alert that fires', (
   const names = [...GROUP_METRICS, ...CLUSTER_METRICS].map(([name]) => name);
   expect(names.filter((name) => !read('docs/lag.md').includes(`\`${name}\``))).toEqual([]);
   const rules = read('assets/monitoring/lag-alerts.yml');
-  expect(names).toEqual(expect.arrayContaining(rules.match(/\blandfall_\w+/g)!));
+  expect(names).toEqual(
+    expect.arrayContaining(
+      (rules + read('assets/monitoring/lag-grafana.json')).match(/\b(landfall|kafka)_\w+/g)!,
+    ),
+  );
   expect(
     GROUP_VERDICTS.filter((verdict) => !isHealthy({ verdict }) && !rules.includes(`verdict="${verdict}"`)),
   ).toEqual([]);
