@@ -76,7 +76,7 @@ function noticesOf({ notices, pipelines }) {
 
 /** @param {Status} status @returns {Verdict} */
 export function verdictOf(status) {
-  const { summary, level, mysql, kafka, reader, notices, at } = status;
+  const { summary, level, mysql, kafka, reader, at } = status;
   const chores = [
     ...(reader?.snapshots ?? []).map(
       ({ table, published }) => `snapshot of ${table} at ${count(published)} rows`,

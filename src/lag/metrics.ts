@@ -33,6 +33,19 @@ const byPartition =
   ({ partitions }) =>
     partitions.map((one) => [{ topic: one.topic, partition: one.partition }, value(one)]);
 
+const single =
+  (value: (status: LagStatus) => Value): Metric[2] =>
+  (status) => [[{}, value(status)]];
+
+const verdicts: Metric[2] = ({ groups }) =>
+  groups.flatMap((one) =>
+    GROUP_VERDICTS.map((verdict): Series => [{ consumergroup: one.name, verdict }, one.verdict === verdict]),
+  );
+
+/** Partitions are in order, so a topic's last one sets its count. */
+const partitionCounts: Metric[2] = ({ partitions }) =>
+  partitions.map(({ topic, partition }) => [{ topic }, partition + 1]);
+
 /** The service adds these to its own, for the other groups that read its topics. */
 export const GROUP_METRICS: Metric[] = [
   ['kafka_consumergroup_lag', 'Events not yet processed.', byPosition((one) => one.lag)],
@@ -42,17 +55,7 @@ export const GROUP_METRICS: Metric[] = [
     byPosition((one) => one.committed ?? -1),
   ],
   ['kafka_consumergroup_members', 'Members of the group.', byGroup((one) => one.members)],
-  [
-    'landfall_group_verdict',
-    "1 for the group's verdict, and 0 for the others.",
-    ({ groups }) =>
-      groups.flatMap((one) =>
-        GROUP_VERDICTS.map((verdict): Series => [
-          { consumergroup: one.name, verdict },
-          one.verdict === verdict,
-        ]),
-      ),
-  ],
+  ['landfall_group_verdict', "1 for the group's verdict, and 0 for the others.", verdicts],
   ['landfall_group_lag_events', 'Unread events, in all partitions.', byGroup((one) => one.lag)],
   ['landfall_group_lag_seconds', 'The age of the first unread event.', byPosition((one) => one.lagSeconds)],
   [
@@ -72,20 +75,15 @@ export const CLUSTER_METRICS: Metric[] = [
   [
     'landfall_kafka_up',
     'Whether Kafka answers without an error.',
-    ({ kafka }) => [[{}, kafka.error === null]],
+    single(({ kafka }) => kafka.error === null),
   ],
   [
     'landfall_lag_sample_duration_seconds',
     'How long the last sample took.',
-    (status) => [[{}, status.sampleSeconds]],
+    single((status) => status.sampleSeconds),
   ],
-  ['kafka_brokers', 'Brokers that are alive.', ({ kafka }) => [[{}, kafka.brokers]]],
-  [
-    'kafka_topic_partitions',
-    'Partitions of the topic.',
-    // Partitions are in order, so a topic's last one sets its count.
-    ({ partitions }) => partitions.map(({ topic, partition }) => [{ topic }, partition + 1]),
-  ],
+  ['kafka_brokers', 'Brokers that are alive.', single(({ kafka }) => kafka.brokers)],
+  ['kafka_topic_partitions', 'Partitions of the topic.', partitionCounts],
   ['kafka_topic_partition_current_offset', 'The end offset.', byPartition((one) => one.high)],
   ['kafka_topic_partition_oldest_offset', 'The first offset.', byPartition((one) => one.low)],
   ['kafka_topic_partition_leader', "The id of the partition's leader.", byPartition((one) => one.leader)],

@@ -92,13 +92,14 @@ test('a pipeline is paused and resumed from the page, and the charts mark the pa
   await page.getByLabel('Reason').fill('adding an index');
   await page.keyboard.press('Enter');
   await shows('.toast', 'search-rankings is paused.');
-  await shows('.faults', 'adding an index');
+  await d.insert('t_sq_rankings', many(5, searchRow));
+  await shows('.faults', /adding an index.*5 events waiting/);
   await shows('#legend', 'pause');
-  expect(await d.count('landfall_pauses WHERE paused_at IS NOT NULL')).toBe(1);
+  expect(await d.count('product_search_query_rankings')).toBe(0);
 
   await press('Resume search-rankings');
   await shows('.pipeline .pill', 'ok');
-  expect(await d.count('landfall_pauses WHERE paused_at IS NOT NULL')).toBe(0);
+  await shows('.step.clean', '5 synced');
   expect(tab.complaints).toEqual([]);
 });
 

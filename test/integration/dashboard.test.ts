@@ -115,7 +115,7 @@ test('a changed token is named, and asked for on the page', async ({ skip }) => 
   await shows('.pipeline', 'jobs');
   await first.stop();
   const http = { host: '127.0.0.1', port: Number(new URL(first.url).port), token: 'neuer Schlüssel ✓' };
-  await using _second = await startMonitor({ ...d, settings: { ...d.settings, http } });
+  await using second = await startMonitor({ ...d, settings: { ...d.settings, http } });
 
   const refusal = await page.waitForResponse((response) => response.status() === 401);
   // This header is what would open the browser's own dialog.
@@ -128,6 +128,7 @@ test('a changed token is named, and asked for on the page', async ({ skip }) => 
   await press('Sign in');
   await page.locator('body:not(.stale)').waitFor();
   expect(await page.getByRole('button', { name: 'Pause jobs' }).isEnabled()).toBe(true);
+  expect(page.url()).toContain(new URL(second.url).host);
 });
 
 test('every partition has a pip, and a count that stopped at its limit says so', async ({ skip }) => {

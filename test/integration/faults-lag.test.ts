@@ -2,7 +2,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import kafkajs from 'kafkajs';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import type { GroupStatus, LagStatus } from '../../src/lag/status.js';
 import { findKafka } from '../../src/stack/install.js';
 import { kafkaCommand, prepareKafka, QUICK_JVM } from '../../src/stack/kafka.js';
@@ -203,7 +203,7 @@ test('it agrees with Burrow on Java and librdkafka consumers that keep up, and t
   skip(lacks('Burrow') || lacks('kcat'), 'Burrow or kcat is not on the PATH (apt-get install burrow kcat)');
   const jars = await install(await findKafka(BURROWS_KAFKA));
   const [port, controllerPort, zookeeperPort] = [await freePort(), await freePort(), await freePort()];
-  await using _zookeeper = await startProgram('Started', async (dir) => {
+  const zookeeper = await startProgram('Started', async (dir) => {
     const config = `dataDir=${dir}\nclientPort=${zookeeperPort}\nclientPortAddress=127.0.0.1\nadmin.enableServer=false`;
     await writeFile(join(dir, 'zoo.cfg'), config);
     const server = kafkaCommand(jars, QUICK_JVM, 'org.apache.zookeeper.server.ZooKeeperServerMain', [
@@ -211,8 +211,9 @@ test('it agrees with Burrow on Java and librdkafka consumers that keep up, and t
     ]);
     return ['sh', '-c', 'echo Started; exec "$@"', 'sh', ...server];
   });
+  onTestFinished(() => zookeeper.dispose());
   const kafka = await launch((dir) => prepareKafka(jars, { dir, port, controllerPort, jvm: QUICK_JVM }));
-  await using _kafka = { [Symbol.asyncDispose]: () => kafka.dispose() };
+  onTestFinished(() => kafka.dispose());
   await using k = await foreignKafka(`127.0.0.1:${port}`);
   const topic = await k.topic('orders', 2);
   const [starting, startingKcat] = [

@@ -144,9 +144,9 @@ export async function foreignKafka(brokers: string) {
       };
       const sees = (name: string, wanted: (group: GroupStatus) => unknown) =>
         until(
-          async () => [(await look())[name]!].find(wanted),
+          async () => [(await look())[name]!].find(wanted)!,
           () => `${String(wanted)} of ${name} in ${JSON.stringify(last)}`,
-        ) as Promise<GroupStatus>;
+        );
       return { look, sees, status: () => last };
     },
 
