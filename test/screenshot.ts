@@ -25,7 +25,9 @@ try {
   await press('Resume search-rankings');
   await sleep(35_000);
   await press('Dismiss');
-  await page.locator('.hero.good').waitFor();
+  let verdict = '';
+  const healthy = async () => (verdict = await page.locator('.hero').innerText()).startsWith('All tables');
+  await until(healthy, () => `a healthy page, not: ${verdict}`);
   await page.evaluate('scrollTo(0, 0)');
   const { y: height } = (await page.locator('.list li').nth(5).boundingBox())!;
   await page.screenshot({
