@@ -37,7 +37,7 @@ async function* timeReaders(bench: Bench, sides: Sides) {
         const count = (await admin.length(site.topic)) - before;
         return count >= goal ? { count, cpu: cpuSeconds(reader.pid) } : undefined;
       });
-    const [from, to] = [(await reach(leadIn))!, (await reach(total))!];
+    const [from, to] = [await reach(leadIn), await reach(total)];
     await reader.stop();
     if (to.count !== total || from.count === total)
       throw new Error(

@@ -27,7 +27,7 @@ function asBuffer({ buffer, byteOffset, length }: Uint8Array): Buffer {
 const XERIAL_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1');
 
 /** librdkafka writes one bare block. Java writes a header of 16 bytes, and then each block after its length. */
-function* snappyBlocks(bytes: Buffer): Generator<Buffer> {
+function* snappyBlocks(bytes: Buffer): Generator<Buffer, void, void> {
   if (!bytes.subarray(0, XERIAL_MAGIC.length).equals(XERIAL_MAGIC)) return yield bytes;
   for (let at = 16; at < bytes.length;) yield bytes.subarray(at + 4, (at += 4 + bytes.readUInt32BE(at)));
 }

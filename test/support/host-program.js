@@ -29,7 +29,8 @@ function functionsOf(roots) {
     if (Object(owner) !== owner || ArrayBuffer.isView(owner) || seen.has(owner)) continue;
     seen.add(owner);
     for (const key of Reflect.ownKeys(owner)) {
-      const { value, get } = Object.getOwnPropertyDescriptor(owner, key);
+      const descriptor = Object.getOwnPropertyDescriptor(owner, key);
+      const [value, get] = ['value', 'get'].map((part) => descriptor[part]);
       if (get || typeof value === 'function') found.set(`${path}.${String(key)}`, get ?? value);
       queue.push([`${path}.${String(key)}`, value]);
     }

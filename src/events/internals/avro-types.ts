@@ -52,7 +52,7 @@ function textUnion(branches: string[]): Type {
  * avsc reads as many entries as a damaged count claims, which can stall a partition for days.
  */
 function boundedMap(values: Type): Type {
-  return derive(avro.Type.forSchema({ type: 'map', values } as Schema), {
+  return derive(avro.Type.forSchema({ type: 'map', values }), {
     _read(tap) {
       const map: Record<string, unknown> = {};
       for (let count; (count = tap.readLong());) {
