@@ -9,10 +9,12 @@ import { nameFolding, type Fold } from '../mysql/names.js';
 
 export interface WatchedTable extends TableName, Destination {
   pipeline?: Pipeline;
+  /** A sink reads it, so a restore needs it. */
+  isLookup?: boolean;
 }
 
 /**
- * The tables that are published: those of pipelines, and every `t_*` in the deployment's databases.
+ * The tables that are published: those of pipelines, those that sinks read, and every `t_*` in the deployment's databases.
  * Names from the server enter here. They leave as the settings spell them, which is what topics are named by.
  */
 export class Watched {
@@ -29,6 +31,8 @@ export class Watched {
     for (const name of [ownDatabase, ...pipelines.map((pipeline) => pipeline.database)]) {
       if (!this.#databases.has(fold(name))) this.#databases.set(fold(name), { name, tables: new Map() });
     }
+    for (const { database, sink } of pipelines)
+      for (const table of sink.reads ?? []) this.#add({ database, table }).isLookup = true;
     for (const pipeline of pipelines) this.#add(pipeline, pipeline);
   }
 
@@ -105,6 +109,6 @@ export function markOf({ pipeline }: WatchedTable): string {
 /** True unless the row shows that it is done. */
 export function isWaiting(table: WatchedTable, row: RawRow): boolean {
   const mark = valueIn(row, markOf(table));
-  if (!table.pipeline) return typeof mark !== 'number' || mark === 0;
+  if (!table.pipeline) return table.isLookup === true || typeof mark !== 'number' || mark === 0;
   return mark === undefined || isPending(table.pipeline, { [markOf(table)]: mark });
 }

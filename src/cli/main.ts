@@ -24,6 +24,8 @@ const COMMANDS: Record<string, () => Promise<(program: Command) => void>> = {
   reconcile: async () => (await import('./reconcile.js')).addReconcileCommand,
   snapshot: async () => (await import('./snapshot.js')).addSnapshotCommand,
   replay: async () => (await import('./replay.js')).addReplayCommand,
+  undo: async () => (await import('./undo.js')).addUndoCommand,
+  restore: async () => (await import('./restore.js')).addRestoreCommand,
   verify: async () => (await import('./verify.js')).addVerifyCommand,
   status: async () => (await import('./status.js')).addStatusCommand,
   lag: async () => (await import('./lag.js')).addLagCommand,

@@ -1,108 +1,118 @@
 import type { Command } from 'commander';
-import { LandfallError, UsageError } from '../common/errors.js';
+import { UsageError } from '../common/errors.js';
 import { counted, formatCount } from '../common/text.js';
+import type { Orphans } from '../drivers/orphans.js';
 import { checkInto, prepareInto } from '../drivers/replay/into.js';
-import { planReplay, type Plan } from '../drivers/replay/plan.js';
-import { replay, type Replayed, type ReplayOptions } from '../drivers/replay/replay.js';
+import type { Replayed } from '../drivers/replay/replay.js';
+import { KEEP_DAYS, withRun } from '../drivers/undo/runs.js';
 import { listTables } from '../migrations/tables.js';
+import { serverTime } from '../mysql/clock.js';
+import type { Id } from '../mysql/rows.js';
 import { choosePipelines, type Deployment } from '../settings/deployment.js';
 import { kafkaOf } from '../settings/settings.js';
-import { withKafka } from '../kafka/client.js';
 import { moment } from './arguments.js';
 import { showChange } from './changes.js';
 import { withDeployment } from './context.js';
-import { estimate, formatTable, printJson, printLines, Progress } from './output.js';
+import { formatTable, printJson, printLines } from './output.js';
+import { isPartial, planAll, replayAll, shortfallsOf } from './replaying.js';
 
 interface Options {
   since?: Date;
+  until?: Date;
   dryRun?: boolean;
+  fillOnly?: boolean;
+  removeOrphans?: boolean;
   into?: string;
   allowPartial?: boolean;
   json?: boolean;
 }
 
-async function replayAll(
-  { settings, db }: Deployment,
-  name: string | undefined,
-  options: Options,
-  signal: AbortSignal,
-): Promise<Replayed[]> {
-  const { since, dryRun, into, allowPartial } = options;
-  const [kafka, pipelines] = [kafkaOf(settings), choosePipelines(settings, name)];
-  if (into !== undefined) checkInto(into, settings.allPipelines);
-  if (into !== undefined && dryRun && (await listTables(db, into)).length === 0) {
+async function checkOptions({ settings, db }: Deployment, options: Options): Promise<void> {
+  const { since, until, dryRun, fillOnly, removeOrphans, into, allowPartial } = options;
+  if (until && into === undefined)
+    throw new UsageError('--until needs --into, since the live tables never go back to older versions.');
+  if (removeOrphans && (since || fillOnly || allowPartial || into !== undefined))
+    throw new UsageError(
+      '--remove-orphans needs a whole replay in place. Leave out --since, --fill-only, --into and --allow-partial.',
+    );
+  if (into === undefined) return;
+  checkInto(into, settings.allPipelines);
+  if (dryRun && (await listTables(db, into)).length === 0)
     throw new UsageError(
       `${into} has no tables for --dry-run to compare with. Leave out --dry-run or --into.`,
     );
-  }
-  const plans: Plan[] = await withKafka(kafka, (client) =>
-    Promise.all(pipelines.map((pipeline) => planReplay({ db, client }, pipeline, since, signal))),
-  );
-  const lacks = plans.flatMap((plan) => plan.lacks);
-  if (lacks.length > 0 && !allowPartial && !dryRun) {
-    const reasons = lacks.map((lack) => `\n  ${lack}.`).join('');
-    throw new LandfallError(
-      `The rebuild would be partial, so nothing was written:${reasons}\nTo replay what is there, add --allow-partial.`,
-    );
-  }
-  if (into !== undefined && !dryRun) await prepareInto(db, into, pipelines);
-
-  const results: Replayed[] = [];
-  const progress = new Progress();
-  try {
-    for (const plan of plans) {
-      let current = { step: '', startedAt: 0 };
-      const onProgress: ReplayOptions['onProgress'] = (step, done, total) => {
-        if (step !== current.step) current = { step, startedAt: Date.now() };
-        const left = estimate(current.startedAt, done / total);
-        progress.show(
-          () =>
-            `${plan.pipeline.name}, ${step}: ${formatCount(done)} of ${formatCount(total)} events, ${left}`,
-        );
-      };
-      const whole = since === undefined && plan.lacks.length === 0;
-      results.push(await replay(plan, { db, kafka, into, dryRun, whole, signal, onProgress }));
-    }
-  } finally {
-    progress.clear();
-  }
-  return results;
 }
 
-function print(results: Replayed[], { dryRun }: Options): void {
-  const rows = results.flatMap(({ pipeline, tables }) =>
-    tables.map((one) => [pipeline, one.table, one.inserted, one.changed, one.unchanged, one.deleted]),
-  );
-  console.log(
-    formatTable(
-      [
-        'pipeline',
-        'table',
-        ...(dryRun ? ['to insert', 'to change'] : ['inserted', 'changed']),
-        'unchanged',
-        dryRun ? 'to delete' : 'deleted',
-      ],
-      rows,
-    ),
-  );
+async function replayChosen(
+  deployment: Deployment,
+  name: string | undefined,
+  options: Options,
+  signal: AbortSignal,
+): Promise<[Replayed[], run?: Id]> {
+  const { settings, db } = deployment;
+  const { since, until, dryRun, fillOnly, removeOrphans, into, allowPartial } = options;
+  const pipelines = choosePipelines(settings, name);
+  await checkOptions(deployment, options);
+  const orphans = {
+    pipelines: settings.allPipelines,
+    startedAt: await serverTime(db),
+    remove: removeOrphans,
+  };
+  const plans = await planAll(deployment, pipelines, { since, allowPartial: allowPartial || dryRun }, signal);
+  if (into !== undefined && !dryRun) await prepareInto(db, into, pipelines);
+
+  const common = { db, kafka: kafkaOf(settings), into, until, dryRun, fillOnly, whole: !since, signal };
+  const work = (runId?: Id): Promise<Replayed[]> =>
+    replayAll(plans, { ...common, runId, orphans: fillOnly ? undefined : orphans });
+  if (dryRun || into !== undefined) return [await work()];
+  const words = [
+    'replay',
+    name,
+    since && `--since ${since.toISOString()}`,
+    fillOnly && '--fill-only',
+    removeOrphans && '--remove-orphans',
+  ];
+  return withRun(db, words.filter(Boolean).join(' '), work);
+}
+
+function showOrphans({ table, count, removed, referredTo, examples }: Orphans): string {
+  const some = `such as id ${examples.join(', ')}`;
+  if (removed + referredTo === 0)
+    return `${table} has ${counted(count, 'orphan')}, ${some}: rows that Landfall wrote and the events no longer give. \`--remove-orphans\` removes them.`;
+  const kept =
+    referredTo > 0 ? ` Other rows refer to ${formatCount(referredTo)} more, ${some}, so those stay.` : '';
+  return `Removed ${counted(removed, 'orphan')} from ${table}.${kept}`;
+}
+
+function print(results: Replayed[], run: Id | undefined, { dryRun }: Options): void {
+  const tables = results.flatMap(({ pipeline, tables: some }) => some.map((one) => ({ pipeline, ...one })));
+  const head = dryRun
+    ? ['to insert', 'to change', 'unchanged', 'to delete']
+    : ['inserted', 'changed', 'unchanged', 'deleted'];
+  const rows = tables.map((one) => [
+    one.pipeline,
+    one.table,
+    one.inserted,
+    one.changed,
+    one.unchanged,
+    one.deleted,
+  ]);
+  console.log(formatTable(['pipeline', 'table', ...head], rows));
+  const byColumn = tables
+    .filter(({ changed }) => changed > 0)
+    .map(({ table, columns }) => {
+      const counts = Object.entries(columns).map(([column, count]) => `${column} (${formatCount(count)})`);
+      return `${table} ${dryRun ? 'would change' : 'changed'} in: ${counts.join(', ')}`;
+    });
   const events = results.reduce((sum, result) => sum + result.events, 0);
   printLines([
     '',
+    ...byColumn,
     ...(dryRun ? results.flatMap(({ examples }) => examples.flatMap(showChange)) : []),
-    ...results.flatMap(({ pipeline, refused, unreadable, lacks }) => [
-      ...(refused > 0
-        ? [
-            `${pipeline}: ${counted(refused, 'staging row')} cannot be stored. \`landfall problems list\` gives the causes.`,
-          ]
-        : []),
-      ...(unreadable.first
-        ? [
-            `${pipeline}: ${counted(unreadable.count, 'record')} could not be read. ${unreadable.first.message}`,
-          ]
-        : []),
-      ...lacks.map((lack) => `PARTIAL: ${lack}.`),
-    ]),
+    ...results.flatMap(({ orphans }) => orphans?.map(showOrphans) ?? []),
+    ...results.flatMap((result) => shortfallsOf(result, '`landfall problems list` gives the causes.')),
     `Read ${counted(events, 'event')}.${dryRun ? ' This was a dry run: nothing was written.' : ''}`,
+    ...(run === undefined ? [] : [`For ${KEEP_DAYS} days, \`landfall undo ${run}\` takes this back.`]),
   ]);
 }
 
@@ -113,26 +123,20 @@ export function addReplayCommand(program: Command): void {
     .argument('[pipeline]', 'by default, all')
     .option('--since <time>', 'only events published since then: 2026-08-31, an ISO time, or 2h', moment)
     .option('--dry-run', 'write nothing, and show what would change')
-    .option('--into <database>', 'build the clean tables in another database, from the topics alone')
+    .option('--fill-only', 'insert missing rows and fill NULLs, but overwrite nothing')
+    .option('--remove-orphans', 'delete the rows that Landfall wrote and the events no longer give')
+    .option('--into <database>', 'build the clean tables in another database, from the events alone')
+    .option('--until <time>', 'with --into: the tables as they were then', moment)
     .option('--allow-partial', 'go on even if a topic is known to lack rows')
     .option('--json', 'print JSON')
     .action((name: string | undefined, options: Options) =>
       withDeployment({ kafka: true }, async (deployment, signal) => {
-        const results = await replayAll(deployment, name, options, signal);
-        // Rows under a newer Landfall's schema, or in a damaged batch, are missing from the result.
-        const unread = results.some(
-          ({ unreadable }) => unreadable.ofUnknownSchema + unreadable.inUnreadableBatches > 0,
-        );
-        const partial = unread || results.some(({ lacks }) => lacks.length > 0);
-        if (options.json)
-          printJson({
-            dryRun: options.dryRun ?? false,
-            into: options.into ?? null,
-            partial,
-            pipelines: results,
-          });
-        else print(results, options);
-        if (partial && !options.allowPartial) process.exitCode = 1;
+        const [results, run] = await replayChosen(deployment, name, options, signal);
+        const { dryRun = false, into = null, allowPartial, json } = options;
+        const partial = results.some(isPartial);
+        if (json) printJson({ dryRun, into, partial, run: run ?? null, pipelines: results });
+        else print(results, run, options);
+        if (partial && !allowPartial) process.exitCode = 1;
       }),
     );
 }

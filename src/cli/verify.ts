@@ -2,8 +2,11 @@ import type { Command } from 'commander';
 import { messageOf } from '../common/errors.js';
 import { counted, formatCount } from '../common/text.js';
 import { describeMissingHistory, HistoryCheck } from '../drivers/verify/history.js';
-import { verify, type Finding, type Verified } from '../drivers/verify/verify.js';
+import { verify, type Finding, type Verified, type VerifyOptions } from '../drivers/verify/verify.js';
 import type { Pipeline } from '../engine/pipeline.js';
+import { withRun } from '../drivers/undo/runs.js';
+import type { Database } from '../mysql/database.js';
+import type { Id } from '../mysql/rows.js';
 import { choosePipelines, type Deployment } from '../settings/deployment.js';
 import { count } from './arguments.js';
 import { showChange } from './changes.js';
@@ -16,13 +19,17 @@ interface Options {
   json?: boolean;
 }
 
-const DIFFERENCES = ['missing', 'different', 'mislinked', 'unlisted', 'doubled'] as const;
+const DIFFERENCES = ['missing', 'different', 'mislinked', 'unlisted', 'doubled', 'orphaned'] as const;
 const COLUMNS = ['checked', ...DIFFERENCES, 'pending', 'parked', 'skipped', 'unstorable'] as const;
 
 function showFinding(finding: Finding): string[] {
   if (finding.kind === 'mislinked')
     return [
       `staging row ${finding.stagingId} points at ${finding.stored}, should point at ${finding.expected}`,
+    ];
+  if (finding.kind === 'orphaned')
+    return [
+      `${finding.table} row ${finding.id} is an orphan: its staging row now gives another. \`landfall replay --remove-orphans\` removes it.`,
     ];
   if (finding.kind === 'doubled')
     return [
@@ -33,11 +40,11 @@ function showFinding(finding: Finding): string[] {
   return showChange(finding);
 }
 
-function verdict(found: number, remaining: number, repair: boolean | undefined, doubled: boolean): string {
+function verdict(found: number, remaining: number, repair: boolean | undefined, surplus: boolean): string {
   const differences = counted(found, 'difference');
   if (found === 0) return 'The clean tables agree with staging.';
   if (!repair)
-    return `Found ${differences}. \`landfall verify --repair\` mends them${doubled ? ', but deletes no doubled row' : ''}.`;
+    return `Found ${differences}. \`landfall verify --repair\` mends them${surplus ? ', but deletes no doubled or orphaned row' : ''}.`;
   return remaining === 0
     ? `Found and mended ${differences}.`
     : `Found ${differences}; ${formatCount(remaining)} could not be mended.`;
@@ -95,6 +102,18 @@ function showUnlanded(results: Verified[], repair: boolean | undefined): string[
   return kinds.length > 0 ? [`Not compared, since they have not landed: ${kinds.join(' and ')}.`] : [];
 }
 
+async function verifyAll(db: Database, pipelines: Pipeline[], options: VerifyOptions): Promise<Verified[]> {
+  const results: Verified[] = [];
+  const progress = new Progress();
+  for (const pipeline of pipelines) {
+    const startedAt = Date.now();
+    const onProgress = (checked: number, share: number): void =>
+      progress.show(() => `${pipeline.name}: ${formatCount(checked)} rows, ${estimate(startedAt, share)}`);
+    results.push(await verify(db, pipeline, { ...options, onProgress }).finally(() => progress.clear()));
+  }
+  return results;
+}
+
 export function addVerifyCommand(program: Command): void {
   program
     .command('verify')
@@ -107,24 +126,15 @@ export function addVerifyCommand(program: Command): void {
       withDeployment({}, async (deployment, signal) => {
         const { settings, db } = deployment;
         const pipelines = choosePipelines(settings, name);
-        const results: Verified[] = [];
-        const progress = new Progress();
-        for (const pipeline of pipelines) {
-          const startedAt = Date.now();
-          const onProgress = (checked: number, share: number): void =>
-            progress.show(
-              () => `${pipeline.name}: ${formatCount(checked)} rows, ${estimate(startedAt, share)}`,
-            );
-          results.push(
-            await verify(db, pipeline, { repair, examples, signal, onProgress }).finally(() =>
-              progress.clear(),
-            ),
-          );
-        }
+        const work = (runId?: Id): Promise<Verified[]> =>
+          verifyAll(db, pipelines, { repair, runId, pipelines: settings.allPipelines, examples, signal });
+        const [results, run] = repair
+          ? await withRun(db, ['verify', name, '--repair'].filter(Boolean).join(' '), work)
+          : [await work()];
         const found = results
           .flatMap((one) => DIFFERENCES.map((kind) => one[kind]))
           .reduce((a, b) => a + b, 0);
-        const doubled = results.some((one) => one.doubled > 0);
+        const surplus = results.some((one) => one.doubled + one.orphaned > 0);
         const remaining = repair ? results.reduce((sum, one) => sum + one.remaining!, 0) : found;
         const history = await Promise.all(
           pipelines.map((pipeline) => checkHistory(deployment, pipeline, signal)),
@@ -132,7 +142,7 @@ export function addVerifyCommand(program: Command): void {
         const lost = history.some(({ state }) => state === 'missing');
         const ok = remaining === 0 && !lost;
         if (!ok) process.exitCode = 1;
-        if (json) return printJson({ ok, differences: found, pipelines: results, history });
+        if (json) return printJson({ ok, differences: found, run: run ?? null, pipelines: results, history });
         console.log(
           formatTable(
             ['pipeline', ...COLUMNS],
@@ -145,11 +155,12 @@ export function addVerifyCommand(program: Command): void {
         const empty = found === 0 && results.every(({ checked }) => checked === 0);
         const conclusion = empty
           ? 'Staging is empty, so there was nothing to compare.'
-          : verdict(found, remaining, repair, doubled);
+          : verdict(found, remaining, repair, surplus);
         printLines([
           '',
           ...findings,
           ...showHistory(history),
+          ...(run === undefined ? [] : [`\`landfall undo ${run}\` takes the repair back.`]),
           ...showUnlanded(results, repair),
           lost && found === 0 ? 'The clean tables are incomplete.' : conclusion,
         ]);

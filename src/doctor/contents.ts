@@ -40,7 +40,7 @@ export async function checkKeyRecipes(
     if (foreign === undefined) continue;
     const setting = `rankings.keys.${option} in ${CONFIG_FILE}`;
     if (!keys[option]) {
-      const message = `${nameOf(table)} holds keys of another recipe, such as ${quoted(foreign)}. Those rows are kept, but a row that both you and Landfall write is stored twice.`;
+      const message = `${nameOf(table)} holds keys of another recipe, such as ${quoted(foreign)}. Landfall finds and keeps those rows, but your own job would store Landfall's a second time.`;
       findings.push(
         advice('key-recipe', message, `If your own job still runs, give its recipe as ${setting}.`),
       );

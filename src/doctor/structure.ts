@@ -1,10 +1,8 @@
-import type { Column, Table } from '../mysql/catalog.js';
+import { isGenerated, type Table } from '../mysql/catalog.js';
 import { ident } from '../mysql/sql.js';
 import type { Pipeline } from '../engine/pipeline.js';
 import { advice, error, nameOf, unsafe, type Finding } from './finding.js';
 import { hasIntegerKey, keyColumns, usedColumns, type Survey, type Surveyed } from './survey.js';
-
-const isGenerated = ({ extra }: Column): boolean => /(STORED|VIRTUAL) GENERATED/.test(extra);
 
 /** TEXT can be indexed only by its start. */
 function indexParts(table: Table, names: string[]): string {

@@ -1,4 +1,4 @@
-import { pack } from '../mysql/rows.js';
+import { pack, type Id } from '../mysql/rows.js';
 import type { Change } from '../engine/pipeline.js';
 import { IdSet } from './id-set.js';
 
@@ -9,6 +9,8 @@ export interface TableCounts {
   unchanged: number;
   /** Children that their parent's newest version no longer lists. */
   deleted: number;
+  /** By column, how many of the changed rows differ in it. */
+  columns: Record<string, number>;
 }
 
 class TableLedger {
@@ -18,6 +20,7 @@ class TableLedger {
   /** Missing parents have no id when nothing is written, and come up again in each batch. */
   readonly missingParents = new Set<string>();
   readonly examples: Change[] = [];
+  readonly columns = new Map<string, number>();
   inserted = 0;
   changed = 0;
   deleted = 0;
@@ -45,16 +48,23 @@ export class Ledger {
       if (ledger.missingParents.has(pack(key))) return;
       ledger.missingParents.add(pack(key));
     }
+    for (const { column } of change.differences)
+      ledger.columns.set(column, (ledger.columns.get(column) ?? 0) + 1);
     if (++ledger[outcome] <= this.examplesOfEachKind) ledger.examples.push(change);
   }
 
+  has(table: string, id: Id): boolean {
+    return this.#tables.get(table)?.seen.has(id) ?? false;
+  }
+
   get counts(): TableCounts[] {
-    return [...this.#tables].map(([table, { inserted, changed, deleted, seen, touched }]) => ({
+    return [...this.#tables].map(([table, { inserted, changed, deleted, columns, seen, touched }]) => ({
       table,
       inserted,
       changed,
       unchanged: seen.size - touched.size,
       deleted,
+      columns: Object.fromEntries([...columns].sort(([, a], [, b]) => b - a)),
     }));
   }
 

@@ -33,6 +33,9 @@ export interface Run {
   /** Write the copies to this database's clean tables, and leave staging alone. */
   into?: string;
   memory?: Target['memory'];
+  fillOnly?: Target['fillOnly'];
+  /** The row of landfall_runs under which what is replaced is kept. */
+  runId?: Id;
 }
 
 /** One version of one staging row, and what became of it. */

@@ -25,6 +25,27 @@ function searches({ identity, mark, complete }: Pipeline, entries: Entry[]): str
   ];
 }
 
+/** The identities of the entries' rows that are in staging, among some others. */
+export async function stagedIdentities(
+  session: Session,
+  pipeline: Pipeline,
+  table: Table,
+  entries: Entry[],
+): Promise<Set<string>> {
+  const select = `SELECT ${pipeline.identity.map((name) => `${table.read(name)} AS ${ident(table.column(name).name)}`).join()} FROM ${table.sql}`;
+  const [byIdentity, byMark] = searches(pipeline, entries);
+  const rows = table.shortenFloats(await session.rows(`${select} WHERE ${byIdentity}`));
+  const staged = new Set(rows.map((row) => identityOf(pipeline, anyCase(row))));
+  const marks = byMark
+    ? await session.rows<{ mark: Id }>(
+        `SELECT ${ident(pipeline.mark.column)} AS mark FROM ${table.sql} WHERE ${byMark}`,
+      )
+    : [];
+  const linked = new Set(marks.map(({ mark }) => mark));
+  for (const { row, item } of entries) if (linked.has(item!.id!)) staged.add(identityOf(pipeline, row));
+  return staged;
+}
+
 /** The done or the pending rows that share an identity with one of the entries, and come after it. */
 export async function laterDuplicates(
   session: Session,

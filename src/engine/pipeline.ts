@@ -2,6 +2,7 @@ import type { Table } from '../mysql/catalog.js';
 import type { Id, Row, Value } from '../mysql/rows.js';
 import type { Transaction } from '../mysql/session.js';
 import type { Provenance } from './provenance.js';
+import type { UndoLog } from './undo-log.js';
 import type { Version } from './versions.js';
 
 /**
@@ -51,6 +52,10 @@ export interface TableUse {
   /** Rows may bring further columns, of which nothing is known yet. */
   incomplete?: boolean;
   deletes?: boolean;
+  /** It holds the row that a staging row becomes. */
+  own?: boolean;
+  /** By column, the table whose ids it holds. Not every schema has a foreign key to say so. */
+  references?: Record<string, string>;
 }
 
 export interface Sink<T> {
@@ -107,6 +112,8 @@ export interface Item<T = unknown> {
   /** Set by the sink: the id of the row's own clean row, and what became of that row and its parts. */
   id?: Id;
   outcome?: Outcome;
+  /** Set by the sink: the newest version that the own row held beforehand, if provenance knows. */
+  held?: Version;
   /** Set by the sink: provenance now names this version. */
   recorded?: boolean;
 }
@@ -141,6 +148,12 @@ export interface Target {
   inPlace: boolean;
   /** Absent where rows are only tried out. Items then count as newer than what is stored. */
   provenance?: Provenance;
+  /** Present in a run that can be taken back. */
+  undo?: UndoLog;
+  /** Present if only NULLs may be replaced. It collects the parents that the run has created, which are exempt. */
+  fillOnly?: Set<string>;
+  /** Present while a copy is built: gives the live table whose ids the copy's rows take, if it exists. */
+  liveTable?: (name: string) => Promise<Table | undefined>;
   /** Present when the caller reports on clean rows. */
   changes?: Change[];
   /** Present, and kept across batches, in a run that ends with `finish`. */

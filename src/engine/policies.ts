@@ -1,7 +1,7 @@
 import type { Target } from './pipeline.js';
 
 /** What a batch is counted under. `repair` is `verify --repair`, and `retry` is `problems retry`. */
-export type Path = 'stream' | 'reconciler' | 'retry' | 'replay' | 'repair' | 'verify';
+export type Path = 'stream' | 'reconciler' | 'retry' | 'replay' | 'repair' | 'verify' | 'undo';
 
 /** All that differs between the drivers of `applyBatch`. */
 export interface Policy {
@@ -11,6 +11,8 @@ export interface Policy {
   writes: Target['writes'];
   /** Whether a pause stops it. What an operator starts to mend the tables goes on. */
   pausable?: boolean;
+  /** What to do with a row that is still pending. A driver that will not write it whole must not mark it done. */
+  pending: 'apply' | 'skip';
   /** What to do with a row that is parked with this very content. */
   parked: 'retry' | 'skip';
   /** What to do with a staging row that another transaction has locked. */
@@ -28,10 +30,15 @@ export interface TwoPasses {
   thorough: Policy;
 }
 
-const ARRIVALS = { rows: 'arrivals', writes: 'all', duplicates: 'if-changed' } as const;
+const ARRIVALS = { rows: 'arrivals', pending: 'apply', writes: 'all', duplicates: 'if-changed' } as const;
 
-function twoPasses(path: Path, parked: Policy['parked'], writes: 'all' | 'none'): TwoPasses {
-  const common = { path, parked, rows: 'all', locked: 'wait' } as const;
+function twoPasses(
+  path: Path,
+  parked: Policy['parked'],
+  writes: 'all' | 'none',
+  pending: Policy['pending'] = 'apply',
+): TwoPasses {
+  const common = { path, parked, pending, rows: 'all', locked: 'wait' } as const;
   return {
     quick: { ...common, writes: writes === 'all' ? 'missing' : 'none', duplicates: 'never' },
     thorough: { ...common, writes, duplicates: 'first' },
@@ -44,6 +51,11 @@ export const POLICIES = {
   retry: { ...ARRIVALS, path: 'retry', parked: 'retry', locked: 'wait' },
   replay: twoPasses('replay', 'retry', 'all'),
   preview: twoPasses('replay', 'retry', 'none'),
+  // Its quick pass writes nothing, since an older version that it inserted could not be overwritten.
+  fill: {
+    quick: twoPasses('replay', 'retry', 'none', 'skip').quick,
+    thorough: twoPasses('replay', 'retry', 'all', 'skip').thorough,
+  },
   repair: twoPasses('repair', 'retry', 'all'),
-  verify: twoPasses('verify', 'skip', 'none'),
+  verify: twoPasses('verify', 'skip', 'none', 'skip'),
 } satisfies Record<string, Policy | TwoPasses>;

@@ -19,6 +19,12 @@ export interface RowProvenance {
   claims: Claim[];
 }
 
+export interface KnownProvenance extends RowProvenance {
+  /** False for a row that Landfall has only updated. */
+  inserted: boolean;
+  writtenAt: number;
+}
+
 export interface ProvenanceRecord {
   table: string;
   /** Landfall inserted these rows, rather than updated them. */
@@ -125,29 +131,53 @@ export async function writeRecords(
   );
 }
 
-/** The records that may cover the ids, oldest first. */
-export async function readRecords(
+/**
+ * By id, what the latest record says. Rows of other writers and of release 1 have none.
+ * A caller that knows the rows' keys gives their hashes, and so passes over the records of ids that were reused.
+ */
+export async function readProvenance(
   session: Session,
   pipeline: string,
   table: string,
   ids: Id[],
-): Promise<ProvenanceRecord[]> {
+  keys?: Map<Id, number>,
+): Promise<Map<Id, KnownProvenance>> {
+  const known = new Map<Id, KnownProvenance>();
+  if (ids.length === 0) return known;
   const ranges = [...byBlock(ids, (id) => id)].map(
     ([start, block]) => `first_id BETWEEN ${idList([start])} AND ${idList([block.at(-1)!])}`,
   );
-  const rows = await session.rows<{ inserted: number; writtenAt: number; versions: string }>(
+  const records = await session.rows<{ inserted: number; writtenAt: number; versions: string }>(
     `SELECT inserted_at > 0 AS inserted, written_at AS writtenAt, versions FROM landfall_provenance
      WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)} AND (${ranges.join(' OR ')})
        AND (last_id > first_id OR last_id IN (${idList(ids)}))`,
   );
-  return rows
-    .sort((a, b) => a.writtenAt - b.writtenAt)
-    .map(({ inserted, writtenAt, versions }) => ({
-      table,
-      inserted: inserted === 1,
-      writtenAt,
-      rows: unpackRows(versions),
-    }));
+  const wanted = new Set(ids);
+  for (const { inserted, writtenAt, versions } of records.sort((a, b) => a.writtenAt - b.writtenAt)) {
+    for (const row of unpackRows(versions)) {
+      if (!wanted.has(row.id) || (keys && keys.get(row.id) !== row.key)) continue;
+      known.set(row.id, {
+        ...row,
+        writtenAt,
+        inserted: inserted === 1 || known.get(row.id)?.inserted === true,
+      });
+    }
+  }
+  return known;
+}
+
+/** Leaves the rows with only the record of their insert, if they have one. */
+export async function forgetUpdates(
+  session: Session,
+  pipeline: string,
+  table: string,
+  ids: Id[],
+): Promise<void> {
+  if (ids.length === 0) return;
+  await session.run(
+    `DELETE FROM landfall_provenance WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)}
+     AND first_id IN (${idList(ids)}) AND inserted_at = 0`,
+  );
 }
 
 /** Deletes the records of a clean table, given in SQL, that cover no row any more. Without it, deletes all. */

@@ -3,15 +3,15 @@ import type { Id } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 import { recordInferredIdReset } from './id-resets.js';
 import type { Pipeline } from './pipeline.js';
-import { readRecords, writeRecords, type ProvenanceRecord, type RowProvenance } from './provenance-store.js';
+import {
+  readProvenance,
+  writeRecords,
+  type KnownProvenance,
+  type ProvenanceRecord,
+  type RowProvenance,
+} from './provenance-store.js';
 import { findInversions, readEvidence, resetShownBy, type Evidence } from './reset-evidence.js';
 import type { Version, VersionOrder } from './versions.js';
-
-export interface KnownProvenance extends RowProvenance {
-  /** False for a row that Landfall has only updated. */
-  inserted: boolean;
-  writtenAt: number;
-}
 
 /** The name under which a clean table's records are kept. */
 export function recordedAs(table: string, into: string | undefined): string {
@@ -38,22 +38,16 @@ export class Provenance {
     private readonly options: Options,
   ) {}
 
-  /** `keys` has the hash of each row's key, by its id. Rows of other writers and of release 1 have no provenance. */
+  /** `keys` has the hash of each row's key, by its id. */
   async read(table: string, keys: Map<Id, number>): Promise<Map<Id, KnownProvenance>> {
-    const known = new Map<Id, KnownProvenance>();
-    if (keys.size === 0) return known;
     const { pipeline, into } = this.options;
-    const records = await readRecords(this.session, pipeline.name, recordedAs(table, into), [...keys.keys()]);
-    for (const { inserted, writtenAt, rows } of records) {
-      for (const row of rows) {
-        if (keys.get(row.id) !== row.key) continue;
-        known.set(row.id, {
-          ...row,
-          writtenAt,
-          inserted: inserted || (known.get(row.id)?.inserted ?? false),
-        });
-      }
-    }
+    const known = await readProvenance(
+      this.session,
+      pipeline.name,
+      recordedAs(table, into),
+      [...keys.keys()],
+      keys,
+    );
     await this.order.learn([...known.values()].flatMap(({ claims }) => claims.map(({ version }) => version)));
     return known;
   }

@@ -1,5 +1,5 @@
 // Decides which version of each row applies: the table's if the row is still there, else the event's copy.
-import type { Column, Table } from '../mysql/catalog.js';
+import { isGenerated, type Column, type Table } from '../mysql/catalog.js';
 import { canonicalJson, type Id, type Row, type Value } from '../mysql/rows.js';
 import type { StagingRow } from '../mysql/select-rows.js';
 import type { Candidate, Entry } from './batch.js';
@@ -75,9 +75,7 @@ export function resolve(
 ): Entry[] {
   const live = new Map<Id, Entry>(staged.map((row) => [row.id, stagedEntry(pipeline, row, order)]));
   const mark = table.column(pipeline.mark.column);
-  const content = table.columns.filter(
-    (column) => column !== mark && !/(STORED|VIRTUAL) GEN/.test(column.extra),
-  );
+  const content = table.columns.filter((column) => column !== mark && !isGenerated(column));
   const { generationStart } = order;
   const copies: Entry[] = [];
   for (const candidate of candidates) {

@@ -1,6 +1,7 @@
 // The steps of one batch, inside a transaction. apply.ts explains them, and deals with their failures.
 import type { Table } from '../mysql/catalog.js';
 import type { Database } from '../mysql/database.js';
+import { ER, hasErrno } from '../mysql/errors.js';
 import type { Transaction } from '../mysql/session.js';
 import { BatchProblems } from '../problems/batch.js';
 import { nothingApplied, type Applied, type Candidate, type Entry, type Run } from './batch.js';
@@ -13,6 +14,7 @@ import { Provenance } from './provenance.js';
 import { copyEntry, resolve, stagedEntry } from './resolve.js';
 import { readStaging, stillPending } from './staging.js';
 import { itemOf } from './transform.js';
+import { UndoLog } from './undo-log.js';
 import { VersionOrder } from './versions.js';
 
 /** What stays the same through every attempt at a batch. */
@@ -22,10 +24,16 @@ export interface Job extends Run {
   policy: Policy;
 }
 
+/** A copy may be built where the live tables are gone. */
+function ifMissing(error: unknown): undefined {
+  if (!hasErrno(error, ER.NO_SUCH_TABLE)) throw error;
+  return undefined;
+}
+
 type FullTarget = Target & { provenance: Provenance };
 
 export async function targetOf(
-  { db, pipeline, policy, into, memory }: Job,
+  { db, pipeline, policy, into, memory, fillOnly, runId }: Job,
   tx: Transaction,
   staging?: Table,
 ): Promise<FullTarget> {
@@ -40,6 +48,12 @@ export async function targetOf(
     provenance: new Provenance(tx, order, { pipeline, staging, into, readOnly: policy.writes === 'none' }),
     changes: policy.rows === 'all' ? [] : undefined,
     memory,
+    fillOnly,
+    undo: runId === undefined ? undefined : new UndoLog(tx, runId, pipeline.name, order.now),
+    liveTable:
+      into === undefined
+        ? undefined
+        : (name) => db.catalog.table(tx, pipeline.database, name).catch(ifMissing),
   };
 }
 
@@ -75,15 +89,14 @@ async function write(
 function isActive(
   entry: Entry,
   problems: BatchProblems,
-  { rows, parked, path }: Policy,
+  { rows, parked, pending, path }: Policy,
   order: VersionOrder,
 ): boolean {
   if (entry.state === 'done')
     return rows === 'all' || (path === 'stream' && order.mayBeMisjudged(entry.version));
   if (problems.is('discarded', entry)) entry.setAside = 'discarded';
   else if (parked === 'skip' && problems.is('parked', entry)) entry.setAside = 'parked';
-  // What is still on its way cannot be compared.
-  return !entry.setAside && !(path === 'verify' && entry.state === 'pending');
+  return !entry.setAside && !(pending === 'skip' && entry.state === 'pending');
 }
 
 export async function applySteps(

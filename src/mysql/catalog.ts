@@ -27,6 +27,10 @@ export interface Column {
   collation: string | null;
 }
 
+export function isGenerated({ extra }: Column): boolean {
+  return /(STORED|VIRTUAL) GENERATED/.test(extra);
+}
+
 export function isFloating({ type }: Column): boolean {
   return type === 'float' || type === 'double';
 }

@@ -1,4 +1,5 @@
 import type { Table } from './catalog.js';
+import { ER, hasErrno, isBadValue } from './errors.js';
 import { addToId, idOf, type Id, type Value } from './rows.js';
 import { TooManyBytes } from './select-rows.js';
 import type { Session, Transaction } from './session.js';
@@ -44,4 +45,23 @@ export async function updateRows(tx: Session, table: Table, columns: string[], r
     `UPDATE (VALUES ${joined(tuples)}) v STRAIGHT_JOIN ${table.sql} t FORCE INDEX (PRIMARY) ON t.id = v.column_0
      SET ${columns.map((name, index) => `t.${ident(name)} = v.column_${index + 1}`).join()}`,
   );
+}
+
+/** Writes the rows in one statement or, if MySQL refuses that, one at a time. Gives those that it took. */
+export async function writeWhatFits<T>(rows: T[], write: (rows: T[]) => Promise<unknown>): Promise<T[]> {
+  if (rows.length === 0) return rows;
+  try {
+    await write(rows);
+    return rows;
+  } catch (error) {
+    if (
+      !isBadValue(error) &&
+      !hasErrno(error, ER.DUP_ENTRY, ER.NO_REFERENCED_ROW) &&
+      !(error instanceof TooManyBytes)
+    )
+      throw error;
+    const taken: T[] = [];
+    for (const row of rows.length > 1 ? rows : []) taken.push(...(await writeWhatFits([row], write)));
+    return taken;
+  }
 }

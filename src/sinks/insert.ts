@@ -1,27 +1,57 @@
 import type { Target } from '../engine/pipeline.js';
-import { addToId, mysqlTime, type Id, type Row } from '../mysql/rows.js';
-import { idList } from '../mysql/sql.js';
+import { addToId, compareIds, mysqlTime, type Id, type Row } from '../mysql/rows.js';
+import { idsCondition } from '../mysql/sql.js';
 import { insertRows, type Cells } from '../mysql/statements.js';
 import type { Stored } from './find.js';
+import { locate } from './locate.js';
 import type { Landing, Upsert } from './spec.js';
 
-/** Gives a row that comes back the id that staging remembers, where that is free. */
-async function chooseIds(target: Target, spec: Upsert, landings: Landing[], rows: Cells[]): Promise<void> {
-  const links = landings.map(
-    ({ writes }) => writes.findLast(({ item }) => item.link !== undefined)?.item.link,
+/** The ids that the rows should have, and the highest id that must not go to any other row. */
+interface WantedIds {
+  ids: (Id | undefined)[];
+  reserved?: Id;
+}
+
+/** A row that comes back takes the id that staging remembers. */
+async function rememberedIds(spec: Upsert, landings: Landing[]): Promise<WantedIds> {
+  const ids = landings.map(({ writes }) => writes.findLast(({ item }) => item.link !== undefined)?.item.link);
+  return { ids, reserved: await spec.reservedUpTo?.() };
+}
+
+/** A row of a copy takes the id that it has in the live table, so that what refers to it stays true. */
+async function liveIds(target: Target, spec: Upsert, landings: Landing[]): Promise<WantedIds> {
+  const table = await target.liveTable!(spec.table.name);
+  if (!table) return { ids: [] };
+  const live = await locate(
+    { ...target, writes: 'none' },
+    { ...spec, table },
+    landings.map(({ writes }) => writes[0]!),
+    [],
+    false,
   );
-  const wanted = links.filter((link) => link !== undefined);
-  const taken = new Set<Id>();
-  if (wanted.length > 0) {
-    const stored = await target.tx.rows<Stored>(
-      `SELECT id FROM ${spec.table.sql} WHERE id IN (${idList(wanted)})`,
-    );
-    for (const { id } of stored) taken.add(id);
-  }
-  let reserved = await spec.reservedUpTo?.();
+  const [highest] = await target.tx.rows<{ live: Id | null; copy: Id | null }>(
+    `SELECT (SELECT MAX(id) FROM ${table.sql}) AS live, (SELECT MAX(id) FROM ${spec.table.sql}) AS copy`,
+  );
+  const reserved = compareIds(highest!.live ?? 0, highest!.copy ?? 0) > 0 ? highest!.live! : undefined;
+  return { ids: live.map(({ id }) => id), reserved };
+}
+
+/** Gives each row the id that it should have, where that is free. */
+async function assignIds(
+  { tx }: Target,
+  { table }: Upsert,
+  rows: Cells[],
+  { ids, reserved }: WantedIds,
+): Promise<void> {
+  const wanted = ids.filter((id) => id !== undefined);
+  const stored =
+    wanted.length > 0
+      ? await tx.rows<Stored>(`SELECT id FROM ${table.sql} WHERE ${idsCondition('id', wanted)}`)
+      : [];
+  const taken = new Set(stored.map(({ id }) => id));
   rows.forEach((cells, index) => {
-    const link = links[index];
-    if (link !== undefined && Number(link) > 0 && !taken.has(link)) taken.add((cells.id = link));
+    const id = ids[index];
+    if (id !== undefined && Number(id) > 0 && !taken.has(id)) taken.add((cells.id = id));
     else if (reserved !== undefined) cells.id = reserved = addToId(reserved, 1);
   });
 }
@@ -50,7 +80,13 @@ export async function insertLandings(
     for (const name in cells) if (!(name in forNull)) columns.add(name);
     return cells;
   });
-  if (spec.role === 'own' && !key.includes('id')) await chooseIds(target, spec, landings, rows);
+  if (!key.includes('id') && (target.liveTable || spec.role === 'own'))
+    await assignIds(
+      target,
+      spec,
+      rows,
+      await (target.liveTable ? liveIds(target, spec, landings) : rememberedIds(spec, landings)),
+    );
   columns.delete('id');
   for (const withId of [true, false]) {
     const part = [...rows.keys()].filter((index) => (rows[index]!.id !== undefined) === withId);

@@ -37,7 +37,7 @@ export interface Upsert {
   /** Columns that get the time of the insert, and of each change. */
   stamps?: { created: string; updated: string };
   /** A second way to find the rows that the key did not. */
-  fallback?: (missing: Write[], read: string[]) => Promise<(Stored | undefined)[]>;
+  fallback?: (table: Table, missing: Write[], read: string[]) => Promise<(Stored | undefined)[]>;
   /** The highest id that others refer to, if that is past the table's own. New rows stay above it. */
   reservedUpTo?: () => Promise<Id | undefined>;
   /** Called with each new row's values before it is inserted. It may add to them, or throw a `Rejection`. */

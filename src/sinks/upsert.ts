@@ -1,7 +1,6 @@
 import type { Change, Item, Outcome, Target } from '../engine/pipeline.js';
-import type { Claim, RowProvenance } from '../engine/provenance-store.js';
-import type { KnownProvenance } from '../engine/provenance.js';
-import { shortHash } from '../engine/versions.js';
+import type { Claim, KnownProvenance, RowProvenance } from '../engine/provenance-store.js';
+import { shortHash, type Version } from '../engine/versions.js';
 import type { Column } from '../mysql/catalog.js';
 import { keyOf, mysqlTime, type Id, type Row, type Value } from '../mysql/rows.js';
 import { updateRows, type Cells } from '../mysql/statements.js';
@@ -17,6 +16,8 @@ interface Plan {
   landing: Landing;
   differences: Change['differences'];
   known?: KnownProvenance;
+  /** The newest of the known versions. */
+  held?: Version;
   claims: Claim[];
 }
 
@@ -75,7 +76,14 @@ function differencesOf(
   return differences;
 }
 
-async function update({ tx }: Target, { table, stamps }: Upsert, plans: Plan[]): Promise<void> {
+/** The ids that an undo takes back. What a pending row writes stays, since that row is marked done by it. */
+function revisited(landings: Landing[]): Id[] {
+  return landings
+    .filter(({ writes }) => !writes.some(({ item }) => item.version?.staged === 'pending'))
+    .map(({ id }) => id!);
+}
+
+async function update({ tx, undo }: Target, { table, stamps }: Upsert, plans: Plan[]): Promise<void> {
   const columns = [...new Set(plans.flatMap(({ differences }) => differences.map(({ column }) => column)))];
   const stamp = stamps ? { [stamps.updated]: mysqlTime(new Date()).slice(0, 19) } : {};
   const rows = plans.map(({ landing, differences }): Cells => {
@@ -83,12 +91,13 @@ async function update({ tx }: Target, { table, stamps }: Upsert, plans: Plan[]):
     for (const { column, expected } of differences) cells[column] = expected;
     return cells;
   });
-  await updateRows(tx, table, [...columns, ...Object.keys(stamp)], rows);
+  const write = (): Promise<void> => updateRows(tx, table, [...columns, ...Object.keys(stamp)], rows);
+  await (undo?.replace(table, 'changed', revisited(plans.map(({ landing }) => landing)), write) ?? write());
 }
 
 /** A revisit that changes nothing writes provenance only to bring up to date what is there already. */
-function isWorthRecording({ fresh }: Target, { landing, known, claims }: Plan): boolean {
-  if (claims === (known?.claims ?? NO_CLAIMS)) return false;
+function isWorthRecording({ fresh, fillOnly }: Target, { landing, known, claims }: Plan): boolean {
+  if (fillOnly || claims === (known?.claims ?? NO_CLAIMS)) return false;
   if (fresh || landing.outcome === 'changed') return true;
   const versions = landing.writes.map(({ item }) => item.version!);
   return (
@@ -114,18 +123,9 @@ function record(target: Target, spec: Upsert, plans: Plan[]): void {
   target.provenance!.recordInserts(spec.table.name, inserted);
 }
 
-function changeOf(
-  { provenance }: Target,
-  { table, key, role }: Upsert,
-  plan: Plan,
-  withheld: boolean,
-): Change {
-  const { landing, differences, known } = plan;
+function changeOf({ table, key, role }: Upsert, plan: Plan, withheld: boolean): Change {
+  const { landing, differences, known, held } = plan;
   const { item, values } = landing.writes.at(-1)!;
-  const newest = known?.claims
-    .map(({ version }) => version)
-    .sort(provenance!.order.compare)
-    .at(-1);
   return {
     table: table.name,
     own: role !== 'parent',
@@ -135,7 +135,7 @@ function changeOf(
     withheld,
     differences,
     stagingId: item.stagingId || undefined,
-    held: newest && { stagingId: newest.id, at: newest.at, inserted: known!.inserted },
+    held: held && { stagingId: held.id, at: held.at, inserted: known!.inserted },
   };
 }
 
@@ -176,9 +176,16 @@ export async function upsert(target: Target, spec: Upsert, writes: Write[]): Pro
       );
     else if (competes) claims = chooseNewest(landing, spec, claims, target.provenance?.order);
     warnOfMerges(spec, landing);
-    const differences = stored ? differencesOf(spec, landing, owned, forNull) : [];
+    const mayReplace = !target.fillOnly || target.fillOnly.has(`${table.name} ${landing.id}`);
+    const differences = (stored ? differencesOf(spec, landing, owned, forNull) : []).filter(
+      (one) => mayReplace || one.stored === null,
+    );
+    const held = known?.claims
+      .map(({ version }) => version)
+      .sort(target.provenance!.order.compare)
+      .at(-1);
     landing.outcome = !stored ? 'inserted' : differences.length > 0 ? 'changed' : 'unchanged';
-    return { landing, differences, known, claims };
+    return { landing, differences, known, held, claims };
   });
 
   const mayUpdate = target.writes === 'all' || (target.writes === 'missing' && role === 'parent');
@@ -187,6 +194,8 @@ export async function upsert(target: Target, spec: Upsert, writes: Write[]): Pro
   const carriedOut = plans.filter(isCarriedOut);
   const added = carriedOut.map(({ landing }) => landing).filter(({ outcome }) => outcome === 'inserted');
   await insertLandings(target, spec, added, forNull);
+  await target.undo?.inserted(table, revisited(added));
+  if (role === 'parent') for (const { id } of added) target.fillOnly?.add(`${table.name} ${id}`);
   await update(
     target,
     spec,
@@ -197,10 +206,10 @@ export async function upsert(target: Target, spec: Upsert, writes: Write[]): Pro
   for (const plan of plans) {
     const { id, outcome, writes: landed } = plan.landing;
     for (const { item } of role === 'parent' ? [] : landed) {
-      if (role === 'own') item.id = id;
+      if (role === 'own') [item.id, item.held] = [id, plan.held];
       noteOutcome(item, outcome!);
     }
-    target.changes?.push(changeOf(target, spec, plan, outcome !== 'unchanged' && !isCarriedOut(plan)));
+    target.changes?.push(changeOf(spec, plan, outcome !== 'unchanged' && !isCarriedOut(plan)));
   }
   return landings;
 }

@@ -4,6 +4,7 @@ import type { Database } from '../../mysql/database.js';
 import { withLock } from '../../mysql/named-lock.js';
 import type { Pipeline } from '../../engine/pipeline.js';
 import { pruneProblems } from '../../problems/prune.js';
+import { pruneRuns } from '../undo/runs.js';
 import { describeLocked, sweep } from './sweep.js';
 
 export interface ReconcilerOptions {
@@ -27,6 +28,7 @@ export async function runReconciler(
       log[swept.synced + swept.parked > 0 ? 'info' : 'debug'](swept, 'swept');
       if (swept.locked > 0) log.warn(describeLocked(pipeline, swept));
       await pruneProblems(db, pipeline);
+      await pruneRuns(db);
     });
   while (!signal.aborted) {
     await retryUntilStopped(sweepOnce, log, signal);

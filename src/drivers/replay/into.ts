@@ -1,4 +1,5 @@
 import { UsageError } from '../../common/errors.js';
+import { isGenerated } from '../../mysql/catalog.js';
 import { Connection } from '../../mysql/connection.js';
 import type { Database } from '../../mysql/database.js';
 import { ident, qualified } from '../../mysql/sql.js';
@@ -28,7 +29,7 @@ export async function prepareInto(db: Database, into: string, pipelines: Pipelin
         const source = await db.catalog.table(connection, pipeline.database, name);
         const copy = await db.catalog.table(connection, into, name);
         const columns = copy.columns
-          .filter((column) => source.find(column.name) && !/(STORED|VIRTUAL) GENERATED/.test(column.extra))
+          .filter((column) => source.find(column.name) && !isGenerated(column))
           .map((column) => ident(column.name))
           .join();
         await connection.run(

@@ -22,11 +22,13 @@ import { candidateOf, isEvent } from '../../events/events.js';
 import type { TopicRecord } from '../../kafka/fetcher.js';
 import type { KafkaSettings } from '../../kafka/settings.js';
 import type { Database } from '../../mysql/database.js';
+import type { Id } from '../../mysql/rows.js';
 import { qualified } from '../../mysql/sql.js';
 import { partitionsOf, readHistory } from '../../retention/history.js';
 import { IdSet } from '../id-set.js';
 import { dealOut, runLanes } from '../lanes.js';
 import { Ledger, type TableCounts } from '../ledger.js';
+import { findOrphans, Sightings, type Orphans, type OrphanSearch } from '../orphans.js';
 import { topicLane } from '../topic-lane.js';
 import { BloomFilter } from './bloom-filter.js';
 import type { Plan } from './plan.js';
@@ -36,7 +38,14 @@ export interface ReplayOptions {
   db: Database;
   kafka: KafkaSettings;
   into?: string;
+  /** Leaves out the versions from after this time. */
+  until?: Date;
   dryRun?: boolean;
+  fillOnly?: boolean;
+  /** The run under which what is replaced is kept for an undo. */
+  runId?: Id;
+  /** With it, a whole replay in place looks for orphans. */
+  orphans?: Pick<OrphanSearch, 'pipelines' | 'startedAt'> & { remove?: boolean };
   /** The plan holds every row that the pipeline has had. */
   whole: boolean;
   signal: AbortSignal;
@@ -51,6 +60,8 @@ export interface Replayed {
   refused: number;
   /** Records that are no event, or have an unknown schema. */
   unreadable: { count: number; ofUnknownSchema: number; inUnreadableBatches: number; first?: Problem };
+  /** Null if they were not looked for. */
+  orphans: Orphans[] | null;
   examples: Change[];
   lacks: string[];
 }
@@ -64,16 +75,22 @@ class Replay {
   /** An identity that is in here by mistake only costs a second look. */
   readonly #contested = new BloomFilter();
   readonly #refused = new IdSet();
+  readonly #sightings = new Sightings();
   readonly #unreadable: Replayed['unreadable'] = { count: 0, ofUnknownSchema: 0, inUnreadableBatches: 0 };
 
   constructor(
     private readonly plan: Plan,
     private readonly options: ReplayOptions,
   ) {
-    const { into, dryRun, whole } = options;
+    const { into, dryRun, fillOnly, runId, whole } = options;
     this.#ledger = new Ledger(plan.pipeline.sink.tables, EXAMPLES);
-    this.#passes = dryRun ? POLICIES.preview : POLICIES.replay;
-    this.#run = { into, memory: whole ? new Map() : undefined };
+    this.#passes = POLICIES[dryRun ? 'preview' : fillOnly ? 'fill' : 'replay'];
+    this.#run = {
+      into,
+      runId,
+      memory: whole ? new Map() : undefined,
+      fillOnly: fillOnly ? new Set() : undefined,
+    };
   }
 
   async run(): Promise<Replayed> {
@@ -92,9 +109,20 @@ class Replay {
       tables,
       refused: this.#refused.size,
       unreadable: this.#unreadable,
+      orphans: await this.#findOrphans(),
       examples,
       lacks,
     };
+  }
+
+  async #findOrphans(): Promise<Orphans[] | null> {
+    const { db, into, whole, orphans, runId, signal } = this.options;
+    const { ofUnknownSchema, inUnreadableBatches } = this.#unreadable;
+    if (!orphans || into !== undefined || !whole || ofUnknownSchema + inUnreadableBatches > 0) return null;
+    const { pipeline } = this.plan;
+    const isGiven = (table: string, id: Id): boolean => this.#ledger.has(table, id);
+    const search = { ...orphans, db, pipeline, sightings: this.#sightings, isGiven, signal };
+    return findOrphans(search, pipeline.sink.tables, orphans.remove ? runId : undefined);
   }
 
   /** Drops the provenance of rows that have been deleted. That of a copy is kept only while the copy is built. */
@@ -140,7 +168,9 @@ class Replay {
   }
 
   async #apply(candidates: Candidate[], policy: Policy): Promise<Applied> {
-    const applied = await applyBatch(this.options.db, this.plan.pipeline, candidates, policy, this.#run);
+    const until = 1000 * (this.options.until?.getTime() ?? Infinity);
+    const early = candidates.filter(({ seenAt }) => seenAt! <= until);
+    const applied = await applyBatch(this.options.db, this.plan.pipeline, early, policy, this.#run);
     for (const { id, item, state } of applied.entries)
       if (item?.rejection && state !== 'context') this.#refused.add(id);
     return applied;
@@ -159,12 +189,15 @@ class Replay {
       }
     }
     const { entries, changes } = await this.#apply(candidates, this.#passes.quick);
+    this.#sightings.add(entries);
+    const writesNothing = this.#passes.quick.writes === 'none';
     for (const { item, candidate } of entries) {
-      // A dry run meets a missing row again with each of its events, so it too is counted in the second pass.
-      if (item?.outcome !== 'changed' && !(item?.outcome === 'inserted' && this.options.dryRun)) continue;
+      // A pass that writes nothing meets a missing row again with each of its events, so that too is left open.
+      if (item?.outcome !== 'changed' && !(item?.outcome === 'inserted' && writesNothing)) continue;
       this.#contested.add(identityOf(this.plan.pipeline, candidate!.copy!));
     }
-    for (const change of changes) if (!change.own || !change.withheld) this.#ledger.add(change);
+    for (const change of changes)
+      if (!change.withheld || (!change.own && this.options.dryRun)) this.#ledger.add(change);
   }
 
   async #settleContested(): Promise<void> {

@@ -22,14 +22,16 @@ export interface MissingHistory {
   missing: number;
   /** What raised the suspicion, such as "a clean table is empty". */
   sign: string;
+  /** Staging and the look-up tables are probably lost too. */
+  databaseLost: boolean;
 }
 
 /** The one place that says how to get the history back. */
 export function describeMissingHistory(
   { name }: Pipeline,
-  { sampled, missing, sign }: MissingHistory,
+  { sampled, missing, sign, databaseLost }: MissingHistory,
 ): string {
-  return `The topic holds history that the tables lack: ${sign}, and ${missing} of ${sampled} sampled events that were processed have no clean row. Run \`landfall replay ${name}\`.`;
+  return `The topic holds history that the tables lack: ${sign}, and ${missing} of ${sampled} sampled events that were processed have no clean row. Run \`landfall ${databaseLost ? 'restore' : `replay ${name}`}\`.`;
 }
 
 interface Suspicion {
@@ -38,6 +40,7 @@ interface Suspicion {
   before?: number;
   /** Everything before is suspect, not only the last events and not only those that the stream applied. */
   whole?: boolean;
+  databaseLost?: boolean;
 }
 
 const SUSPECT_DAYS = 30;
@@ -59,9 +62,13 @@ async function suspicionsOf(db: Database, { database, sink }: Pipeline): Promise
   );
   const { born, created, gap, empty } = found!;
   return [
-    ...(born ? [{ sign: 'the database is newer than the topic', before: born, whole: true }] : []),
+    ...(born
+      ? [{ sign: 'the database is newer than the topic', before: born, whole: true, databaseLost: true }]
+      : []),
     ...(created ? [{ sign: 'a clean table was created anew', before: created }] : []),
-    ...(gap ? [{ sign: 'the binlog had a gap, as after a restore from a backup', before: gap }] : []),
+    ...(gap
+      ? [{ sign: 'the binlog had a gap, as after a restore from a backup', before: gap, databaseLost: true }]
+      : []),
     ...(empty ? [{ sign: 'a clean table is empty' }] : []),
   ];
 }
@@ -105,7 +112,7 @@ export class HistoryCheck {
   async #check(
     db: Database,
     client: KafkaClient,
-    { sign, before, whole }: Suspicion,
+    { sign, before, whole, databaseLost = false }: Suspicion,
   ): Promise<MissingHistory | undefined> {
     const admin = new TopicAdmin(client);
     if (!(await admin.list()).includes(this.#topic)) return undefined;
@@ -138,7 +145,7 @@ export class HistoryCheck {
       const { entries } = await applyBatch(db, this.pipeline, candidates, POLICIES.verify.quick);
       const storable = entries.filter(({ item }) => item?.outcome && !item.rejection);
       const missing = storable.filter(({ item }) => item!.outcome === 'inserted').length;
-      if (missing > storable.length / 2) return { sampled: storable.length, missing, sign };
+      if (missing > storable.length / 2) return { sampled: storable.length, missing, sign, databaseLost };
     }
     return undefined;
   }

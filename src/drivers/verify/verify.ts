@@ -8,10 +8,17 @@ import type { Change, Pipeline, Problem } from '../../engine/pipeline.js';
 import { laterDuplicates } from '../../engine/duplicates.js';
 import { identityOf } from '../../engine/entries.js';
 import { POLICIES } from '../../engine/policies.js';
+import { serverTime } from '../../mysql/clock.js';
+import { IdSet } from '../id-set.js';
 import { Ledger } from '../ledger.js';
+import { findOrphans, Sightings } from '../orphans.js';
 
 export interface VerifyOptions {
   repair?: boolean;
+  /** The run under which a repair keeps what it replaces. */
+  runId?: Id;
+  /** All of the deployment's. By default, only this one. */
+  pipelines?: Pipeline[];
   /** How many examples of each kind of finding to keep. */
   examples: number;
   signal: AbortSignal;
@@ -21,6 +28,7 @@ export interface VerifyOptions {
 
 export type Finding =
   | ({ kind: 'missing' | 'different' | 'unlisted' } & Omit<Change, 'outcome' | 'own'>)
+  | { kind: 'orphaned'; table: string; id: Id }
   | { kind: 'doubled'; table: string; ids: Id[] }
   | { kind: 'mislinked'; stagingId: Id; stored: Id; expected: Id }
   | ({ kind: 'unstorable'; stagingId: Id } & Problem);
@@ -36,6 +44,8 @@ export interface Verified {
   unlisted: number;
   /** Rows that are there more than once by their natural key. A repair leaves them. */
   doubled: number;
+  /** Rows that Landfall wrote for a staging row which now gives another. A repair leaves them too. */
+  orphaned: number;
   mislinked: number;
   pending: number;
   parked: number;
@@ -95,23 +105,24 @@ async function compare(
   };
 }
 
-async function repairChunk(db: Database, pipeline: Pipeline, chunk: Candidate[]): Promise<void> {
-  const { entries } = await applyBatch(db, pipeline, chunk, POLICIES.repair.quick);
-  await applyBatch(db, pipeline, candidatesOf(entries.filter(differs)), POLICIES.repair.thorough);
+async function repairChunk(db: Database, pipeline: Pipeline, chunk: Candidate[], runId?: Id): Promise<void> {
+  const { entries } = await applyBatch(db, pipeline, chunk, POLICIES.repair.quick, { runId });
+  await applyBatch(db, pipeline, candidatesOf(entries.filter(differs)), POLICIES.repair.thorough, { runId });
 }
 
 /** Runs staging through the transform and compares with the clean tables. Each chunk is read at one moment, without locks. */
 export async function verify(
   db: Database,
   pipeline: Pipeline,
-  { repair, examples, signal, onProgress }: VerifyOptions,
+  { repair, runId, pipelines = [pipeline], examples, signal, onProgress }: VerifyOptions,
 ): Promise<Verified> {
   const { sql } = await db.table(pipeline.database, pipeline.table);
   const [range] = await db.rows<{ first: Id | null; last: Id | null }>(
     `SELECT MIN(id) AS first, MAX(id) AS last FROM ${sql}`,
   );
   const { first, last } = range!;
-  const run: Run = { memory: new Map() };
+  const run: Run = { memory: new Map(), runId };
+  const [startedAt, sightings, given] = [await serverTime(db), new Sightings(), new IdSet()];
   const ledger = new Ledger(pipeline.sink.tables, examples);
   const counts = { checked: 0, mislinked: 0, pending: 0, parked: 0, skipped: 0, unstorable: 0 };
   const findings: Finding[] = [];
@@ -126,9 +137,12 @@ export async function verify(
     after = `AND id > ${idList([chunk.at(-1)!.id])}`;
     const { entries, changes } = await compare(db, pipeline, chunk, run, repair);
     for (const change of changes) ledger.add(change);
+    // An earlier edit of a skipped row may have given a clean row.
+    sightings.add(entries.filter(({ item }) => !item?.skipped));
     for (const entry of entries) {
       const { id: stagingId, state, setAside, item } = entry;
       counts.checked++;
+      if (item?.id !== undefined) given.add(item.id);
       if (state === 'pending') counts[setAside ? 'parked' : 'pending']++;
       if (item?.skipped) counts.skipped++;
       if (item?.rejection && ++counts.unstorable <= examples)
@@ -140,7 +154,7 @@ export async function verify(
     const needsWork = (entry: Entry): boolean =>
       isMislinked(entry) || (entry.state === 'pending' && !entry.setAside);
     if (repair && (changes.length > 0 || entries.some(needsWork))) {
-      await repairChunk(db, pipeline, chunk);
+      await repairChunk(db, pipeline, chunk, runId);
       const left = await compare(db, pipeline, chunk, run);
       remaining += left.changes.length + left.entries.filter(isMislinked).length;
     }
@@ -163,6 +177,22 @@ export async function verify(
   for (const { table, examples: pairs } of doubles)
     findings.push(...pairs.map((ids): Finding => ({ kind: 'doubled', table, ids })));
 
+  // Only the topic knows the parents and the children of a row's earlier edits.
+  const own = Object.entries(pipeline.sink.uses?.([]) ?? {}).flatMap(([name, use]) => (use.own ? name : []));
+  const search = {
+    db,
+    pipeline,
+    pipelines,
+    sightings,
+    startedAt,
+    signal,
+    isGiven: (_: string, id: Id) => given.has(id),
+  };
+  const [orphans] = await findOrphans(search, own);
+  for (const id of orphans?.examples.slice(0, examples) ?? [])
+    findings.push({ kind: 'orphaned', table: orphans!.table, id });
+  const orphaned = orphans?.count ?? 0;
+
   const total = (outcome: keyof typeof KINDS): number =>
     ledger.counts.reduce((sum, table) => sum + table[outcome], 0);
   const wrong = ledger.examples.map(({ outcome, table, id, key, differences, stagingId }): Finding => {
@@ -174,8 +204,9 @@ export async function verify(
     different: total('changed'),
     unlisted: total('deleted'),
     doubled,
+    orphaned,
     ...counts,
-    remaining: repair ? remaining + doubled : undefined,
+    remaining: repair ? remaining + doubled + orphaned : undefined,
     findings: [...wrong, ...findings],
   };
 }

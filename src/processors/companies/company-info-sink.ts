@@ -32,6 +32,8 @@ export const companyInfoSink: Sink<Row> = {
     company_profiles: {
       key: PROFILE_KEY,
       columns: ['company_id', ...OF_THE_SEARCH, ...SUMMARISED, ...OTHERS],
+      own: true,
+      references: { company_id: 'companies' },
     },
   }),
 

@@ -18,8 +18,13 @@ export const jobDetailsSink: Sink<Details> = {
     jobs: {
       key: ['url'],
       columns: [...JOB_COLUMNS, 'employment_relationship', 'start_timeline', 'occupational_group'],
+      own: true,
     },
-    descriptions: { key: ['url'], columns: ['job_id', 'description', 'salary_text', 'scraped_at'] },
+    descriptions: {
+      key: ['url'],
+      columns: ['job_id', 'description', 'salary_text', 'scraped_at'],
+      references: { job_id: 'jobs' },
+    },
     [DETAIL_SOURCES]: { key: ['url'], columns: [...FROM_DETAILS, 'enriched_before'] },
   }),
 

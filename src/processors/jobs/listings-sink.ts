@@ -85,7 +85,12 @@ export const jobsSink: Sink<Listing> = {
   uses: () => ({
     locations: { key: ['zipcode'], columns: ['city'] },
     companies: { key: ['company_crawler_name'], columns: [] },
-    jobs: { key: ['url'], columns: [...JOB_COLUMNS, ...FROM_LISTINGS] },
+    jobs: {
+      key: ['url'],
+      columns: [...JOB_COLUMNS, ...FROM_LISTINGS],
+      own: true,
+      references: { company_id: 'companies' },
+    },
   }),
 
   async write(items, target) {

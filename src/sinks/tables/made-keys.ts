@@ -50,7 +50,7 @@ export async function findUnderOtherKeys(
     // The other writer may have made a parent twice.
     references.forEach(([column], index) => {
       const stored = parents[index]?.landing?.stored;
-      if (stored)
+      if (stored?.length)
         variants = variants.flatMap((probe) => stored.map(({ id }) => ({ ...probe, [column]: id })));
     });
     return variants.map((probe) => (probes.set(keyOf(probe, by), probe), keyOf(probe, by)));

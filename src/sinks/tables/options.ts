@@ -133,7 +133,9 @@ export function rulesOf(options: TablesOptions): Rule[] {
     if (given.replace && !references.some(([, to]) => to.role === 'own'))
       mistake(where, `has replace: true, so one of its references must be to ${owns[0]![0]}.`);
     if (given.newestBy && role !== 'parent') mistake(where, 'is no parent, so it takes no newestBy.');
-    const allowed = given.columns && new Set([...given.key, ...given.columns]);
+    const allowed =
+      given.columns &&
+      new Set([...given.key, ...given.columns].filter((one) => !references.some(([from]) => from === one)));
     rules.set(where, {
       ...given,
       name: where,

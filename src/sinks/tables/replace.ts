@@ -20,7 +20,7 @@ async function deleteUnlisted(
   listed: Set<Id | undefined>,
 ): Promise<void> {
   const byId = new Map(owners.map((owner) => [owner.id!, owner.lists!.get(listName(rule))!.item]));
-  if (byId.size === 0) return;
+  if (byId.size === 0 || target.fillOnly) return;
   const [column] = rule.references.find(([, to]) => to.role === 'own')!;
   const children = await target.tx.rows<Stored & { $owner: Id }>(
     `SELECT id, ${ident(column)} AS \`$owner\`, ${key.map((name) => `${table.read(name)} AS ${ident(name)}`).join()}
@@ -44,8 +44,13 @@ async function deleteUnlisted(
       stagingId,
     });
   }
-  if (!withheld && unlisted.length > 0)
-    await target.tx.run(`DELETE FROM ${table.sql} WHERE id IN (${idList(unlisted.map(({ id }) => id))})`);
+  if (withheld || unlisted.length === 0) return;
+  const remove = (): Promise<unknown> =>
+    target.tx.run(`DELETE FROM ${table.sql} WHERE id IN (${idList(unlisted.map(({ id }) => id))})`);
+  const revisited = unlisted
+    .filter(({ $owner }) => byId.get($owner)!.version?.staged !== 'pending')
+    .map(({ id }) => id);
+  await (target.undo?.replace(table, 'deleted', revisited, remove) ?? remove());
 }
 
 async function replaceFor(

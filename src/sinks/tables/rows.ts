@@ -1,8 +1,7 @@
 // A batch's rows for one table: fitted to its columns, and then linked to the rows that they refer to.
-import { quoted } from '../../common/text.js';
 import type { Item, Target } from '../../engine/pipeline.js';
-import { Rejection } from '../../engine/transform.js';
-import type { Column, Table } from '../../mysql/catalog.js';
+import { describe, Rejection } from '../../engine/transform.js';
+import { isGenerated, type Table } from '../../mysql/catalog.js';
 import { keyOf, type Id, type Row } from '../../mysql/rows.js';
 import { find } from '../find.js';
 import { fit, type Values } from '../fit.js';
@@ -20,8 +19,6 @@ export interface TableRow extends Write {
 
 /** One item's rows, by table. */
 export type ItemRows = Map<Rule, (TableRow | undefined)[]>;
-
-const isGenerated = ({ extra }: Column): boolean => /(STORED|VIRTUAL) GENERATED/.test(extra);
 
 /** Only a sink that lists its columns can tell a table that lacks one from a transform that misspells one. */
 function checkColumns(rule: Rule, table: Table, given: Values, item: Item): void {
@@ -57,7 +54,7 @@ function fitRow(rule: Rule, table: Table, given: Values, item: Item, whole: stri
 }
 
 function warnOfUnknown({ table, key }: Rule, item: Item, values: Values): void {
-  const wanted = key.map((name) => `${name} ${quoted(String(values[name] as string))}`).join(' and ');
+  const wanted = key.map((name) => `${name} ${describe(values[name])}`).join(' and ');
   const message = `${table} has no row with ${wanted}, so the reference is NULL. Add one, then run \`landfall replay\`.`;
   item.warnings.push({ field: `${table}.${key[0]}`, cause: 'not-found', message });
 }

@@ -24,8 +24,46 @@ function flawOf(value: unknown): string | undefined {
   return value instanceof Promise ? 'a Promise, and a transform must not be async' : undefined;
 }
 
+/** Nearly every row has only listed columns and plain values, and needs no closer look. */
+function isOrdinary({ columns }: Rule, row: Record<string, unknown>): row is Values {
+  for (const name in row) {
+    const type = typeof row[name];
+    if (!columns?.has(name) || (type !== 'string' && type !== 'number' && row[name] !== null)) return false;
+  }
+  return true;
+}
+
+/** Gives the columns under their names in lower case, without those that are undefined. */
+function checkColumns(
+  { name, table, columns, references }: Rule,
+  given: Record<string, unknown>,
+  notes: Notes,
+): Values {
+  const row: Values = {};
+  for (const [spelt, value] of Object.entries(given)) {
+    if (value === undefined) continue;
+    const column = spelt.toLowerCase();
+    const reject = (cause: string, message: string): never =>
+      notes.reject(`${table}.${column}`, cause, message);
+    const flaw = flawOf(value);
+    if (flaw) reject('wrong-type', `The value is ${flaw}. Give a value, or null.`);
+    if (references.some(([from]) => from === column))
+      reject('wrong-shape', `${column} is a reference, which the sink fills. Leave it out.`);
+    if (columns ? !columns.has(column) : column === '__proto__') {
+      const fix = columns
+        ? `It takes ${[...columns].join(', ')}. Correct the name, or add it to the sink's columns.`
+        : 'Rename it.';
+      reject('unknown-column', `The sink has no column ${spelt} in ${name}. ${fix}`);
+    }
+    if (Object.hasOwn(row, column))
+      reject('wrong-shape', `${column} is given twice, in different case. Give it once.`);
+    row[column] = value;
+  }
+  return row;
+}
+
 function checkRow(rule: Rule, given: unknown, notes: Notes): Values {
-  const { name, table, key, columns, references } = rule;
+  const { name, table, key, references } = rule;
   if (!isPlainObject(given)) {
     const found = Array.isArray(given) ? 'a list' : describe(given);
     notes.reject(
@@ -34,41 +72,8 @@ function checkRow(rule: Rule, given: unknown, notes: Notes): Values {
       `The transform gave ${found} for ${name}. Give one row, as { ${key.join(', ')}, … }.`,
     );
   }
-  const row: Values = {};
-  for (const spelt of Object.keys(given)) {
-    const value = given[spelt];
-    if (value === undefined) continue;
-    const isListed = columns?.has(spelt);
-    const column = isListed ? spelt : spelt.toLowerCase();
-    const flaw = flawOf(value);
-    if (flaw)
-      notes.reject(`${table}.${column}`, 'wrong-type', `The value is ${flaw}. Give a value, or null.`);
-    if (!isListed) {
-      if (references.some(([from]) => from === column))
-        notes.reject(
-          `${table}.${column}`,
-          'wrong-shape',
-          `${column} is a reference, which the sink fills. Leave it out.`,
-        );
-      if (columns ? !columns.has(column) : column === '__proto__') {
-        const fix = columns
-          ? `It takes ${[...columns].join(', ')}. Correct the name, or add it to the sink's columns.`
-          : 'Rename it.';
-        notes.reject(
-          `${table}.${column}`,
-          'unknown-column',
-          `The sink has no column ${spelt} in ${name}. ${fix}`,
-        );
-      }
-      if (Object.hasOwn(row, column))
-        notes.reject(
-          `${table}.${column}`,
-          'wrong-shape',
-          `${column} is given twice, in different case. Give it once.`,
-        );
-    }
-    row[column] = value as Values[string];
-  }
+  const copy = { ...given };
+  const row = isOrdinary(rule, copy) ? copy : checkColumns(rule, copy, notes);
   for (const column of key) {
     if (row[column] === undefined && !references.some(([from]) => from === column))
       notes.reject(

@@ -20,7 +20,7 @@ function specOf(target: Target, rule: Rule, table: Table): Upsert {
     beforeInsert: checkRequired(rule, table),
     fallback:
       madeKey?.natural &&
-      ((missing, read) => findUnderOtherKeys(target, rule, table, missing as TableRow[], read)),
+      ((within, missing, read) => findUnderOtherKeys(target, rule, within, missing as TableRow[], read)),
     // A row that refers to a duplicate of its parent stays where it is.
     adjust(stored, incoming, { writes }) {
       const { parents = [] } = writes.at(-1) as Partial<TableRow>;
@@ -71,7 +71,7 @@ async function write(rules: Rule[], items: Item<Shaped>[], target: Target): Prom
 
 function usesOf(rules: Rule[], samples: Shaped[]): Record<string, TableUse> {
   const uses: Record<string, TableUse> = {};
-  for (const { name, table, key, columns, references, replace } of rules) {
+  for (const { name, table, role, key, columns, references, replace } of rules) {
     const seen = samples
       .flatMap((sample) => [sample[name] ?? []].flat())
       .flatMap((row) => Object.keys(row ?? {}));
@@ -81,7 +81,14 @@ function usesOf(rules: Rule[], samples: Shaped[]): Record<string, TableUse> {
       ...references.map(([column]) => column),
     ];
     const others = [...new Set(all)].filter((column) => !key.includes(column));
-    uses[table] = { key, columns: others, incomplete: !columns && seen.length === 0, deletes: replace };
+    uses[table] = {
+      key,
+      columns: others,
+      incomplete: !columns && seen.length === 0,
+      deletes: replace,
+      own: role === 'own',
+      references: Object.fromEntries(references.map(([column, to]) => [column, to.table])),
+    };
   }
   return uses;
 }

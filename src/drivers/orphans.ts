@@ -1,0 +1,171 @@
+// An orphan is a clean row that Landfall inserted for a staging row which now gives other rows, as after a
+// transform with wrong keys was mended. It takes proof: the run must have seen that very staging row. So a row
+// whose events are lost is no orphan, and neither is one of another writer or of release 1.
+import type { Entry } from '../engine/batch.js';
+import { MAX_BATCH_ROWS } from '../engine/limits.js';
+import type { Pipeline } from '../engine/pipeline.js';
+import { readProvenance } from '../engine/provenance-store.js';
+import { UndoLog } from '../engine/undo-log.js';
+import { shortHash, type Version } from '../engine/versions.js';
+import type { Table } from '../mysql/catalog.js';
+import { serverTime } from '../mysql/clock.js';
+import type { Database } from '../mysql/database.js';
+import { keyOf, type Id } from '../mysql/rows.js';
+import type { Session } from '../mysql/session.js';
+import { ident, idList, idsCondition } from '../mysql/sql.js';
+import type { Stored } from '../sinks/find.js';
+import { respell } from '../sinks/fit.js';
+import { IdSet } from './id-set.js';
+import { References } from './references.js';
+
+/** The staging rows that a run has put through the transform, at eight bytes each. */
+export class Sightings {
+  #keys = new Float64Array(1024);
+  #count = 0;
+  #sorted = true;
+  /** What a rejected row would give is not known. */
+  readonly #rejected = new IdSet();
+
+  static #keyOf({ id, identity }: Version): number {
+    return (typeof id === 'number' ? Math.abs(id) % 2 ** 29 : shortHash(id)) * 2 ** 24 + identity;
+  }
+
+  add(entries: Entry[]): void {
+    for (const { item, version } of entries) {
+      if (!item || item.rejection) {
+        this.#rejected.add(version.id);
+        continue;
+      }
+      if (this.#count === this.#keys.length) {
+        const larger = new Float64Array(2 * this.#count);
+        larger.set(this.#keys);
+        this.#keys = larger;
+      }
+      this.#keys[this.#count++] = Sightings.#keyOf(version);
+      this.#sorted = false;
+    }
+  }
+
+  get empty(): boolean {
+    return this.#count === 0;
+  }
+
+  has(version: Version): boolean {
+    if (!this.#sorted) this.#keys.subarray(0, this.#count).sort();
+    this.#sorted = true;
+    const key = Sightings.#keyOf(version);
+    let [low, high] = [0, this.#count];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if (this.#keys[middle]! < key) low = middle + 1;
+      else high = middle;
+    }
+    return low < this.#count && this.#keys[low] === key && !this.#rejected.has(version.id);
+  }
+}
+
+export interface OrphanSearch {
+  db: Database;
+  pipeline: Pipeline;
+  /** All of the deployment's, since others may write or refer to the same tables. */
+  pipelines: Pipeline[];
+  sightings: Sightings;
+  /** Whether the run has led to this row. */
+  isGiven: (table: string, id: Id) => boolean;
+  /** The server's time before the run began. What was written since is not judged. */
+  startedAt: number;
+  signal: AbortSignal;
+}
+
+export interface Orphans {
+  table: string;
+  count: number;
+  removed: number;
+  /** Those that were to be removed, but that other rows refer to. */
+  referredTo: number;
+  examples: Id[];
+}
+
+async function orphansAmong(
+  session: Session,
+  search: OrphanSearch,
+  table: Table,
+  ids: Id[],
+  lock: boolean,
+): Promise<Id[]> {
+  const { pipeline, pipelines, sightings, startedAt } = search;
+  const proven = [...(await readProvenance(session, pipeline.name, table.name, ids)).values()].filter(
+    ({ inserted, writtenAt, claims }) =>
+      inserted && writtenAt < startedAt && claims.every(({ version }) => sightings.has(version)),
+  );
+  if (proven.length === 0) return [];
+  const { key } = pipeline.sink.uses!([])[table.name]!;
+  const rows = await session.rows<Stored>(
+    `SELECT id, ${key.map((name) => `${table.read(name)} AS ${ident(name)}`).join()} FROM ${table.sql}
+     WHERE ${idsCondition(
+       'id',
+       proven.map(({ id }) => id),
+     )} ${lock ? 'FOR UPDATE' : ''}`,
+  );
+  respell(table, key, rows);
+  // Read again, now that the rows are locked and their keys are known.
+  const keys = new Map(rows.map((row) => [row.id, shortHash(keyOf(row, key))]));
+  const provenanceOf = ({ name }: Pipeline): ReturnType<typeof readProvenance> =>
+    readProvenance(session, name, table.name, [...keys.keys()], keys);
+  const orphans = await provenanceOf(pipeline);
+  for (const other of pipelines) {
+    if (
+      other.name === pipeline.name ||
+      other.database !== pipeline.database ||
+      !other.sink.tables.includes(table.name)
+    )
+      continue;
+    for (const id of (await provenanceOf(other)).keys()) orphans.delete(id);
+  }
+  return [...orphans.values()]
+    .filter(({ inserted, writtenAt }) => inserted && writtenAt < startedAt)
+    .map(({ id }) => id);
+}
+
+/** Counts the orphans of these tables. With the id of a run it removes them too, children first, and keeps them for its undo. */
+export async function findOrphans(search: OrphanSearch, tables: string[], removeIn?: Id): Promise<Orphans[]> {
+  const { db, pipeline, sightings, isGiven, signal } = search;
+  const [references, uses] = [new References(search.pipelines), pipeline.sink.uses?.([]) ?? {}];
+  const found: Orphans[] = [];
+  for (const name of sightings.empty ? [] : tables.filter((one) => one in uses).reverse()) {
+    const table = await db.table(pipeline.database, name);
+    const orphans: Orphans = { table: name, count: 0, removed: 0, referredTo: 0, examples: [] };
+    const remove = async (tx: Session, ids: Id[]): Promise<Id[]> => {
+      const free = await references.unreferenced(tx, table, await orphansAmong(tx, search, table, ids, true));
+      if (free.length === 0) return free;
+      const log = new UndoLog(tx, removeIn!, pipeline.name, await serverTime(tx));
+      await log.replace(table, 'deleted', free, () =>
+        tx.run(`DELETE FROM ${table.sql} WHERE id IN (${idList(free)})`),
+      );
+      return free;
+    };
+    for (let after = ''; ;) {
+      signal.throwIfAborted();
+      const chunk = await db.rows<{ id: Id }>(
+        `SELECT id FROM ${table.sql} ${after} ORDER BY id LIMIT ${MAX_BATCH_ROWS}`,
+      );
+      if (chunk.length === 0) break;
+      after = `WHERE id > ${idList([chunk.at(-1)!.id])}`;
+      const ids = await orphansAmong(
+        db,
+        search,
+        table,
+        chunk.map(({ id }) => id).filter((id) => !isGiven(name, id)),
+        false,
+      );
+      const removed =
+        removeIn === undefined || ids.length === 0 ? [] : await db.transaction((tx) => remove(tx, ids));
+      orphans.count += ids.length;
+      orphans.removed += removed.length;
+      if (removeIn !== undefined) orphans.referredTo += ids.length - removed.length;
+      orphans.examples = [...orphans.examples, ...ids.filter((id) => !removed.includes(id))].slice(0, 3);
+    }
+    if (orphans.count > 0) found.unshift(orphans);
+  }
+  return found;
+}

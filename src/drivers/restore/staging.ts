@@ -1,0 +1,107 @@
+// Staging comes back with one row for each identity: the version that its clean row holds, marked as done.
+// An older row must stay out, since in staging it would count as current, and could win over the newer one.
+import { applyBatch } from '../../engine/apply.js';
+import type { Candidate, Entry } from '../../engine/batch.js';
+import { stagedIdentities } from '../../engine/duplicates.js';
+import { identityOf } from '../../engine/entries.js';
+import type { Pipeline } from '../../engine/pipeline.js';
+import { POLICIES } from '../../engine/policies.js';
+import { candidateOf, isEvent } from '../../events/events.js';
+import type { KafkaClient } from '../../kafka/client.js';
+import type { Database } from '../../mysql/database.js';
+import type { Id } from '../../mysql/rows.js';
+import type { Transaction } from '../../mysql/session.js';
+import { idsCondition } from '../../mysql/sql.js';
+import type { Cells } from '../../mysql/statements.js';
+import { readHistory } from '../../retention/history.js';
+import { runLanes } from '../lanes.js';
+import type { Plan } from '../replay/plan.js';
+import { insertCopies } from './copies.js';
+
+export interface RestoredStaging {
+  table: string;
+  rows: number;
+  /** Rows that the table, as it is now, does not take. */
+  refused: number;
+}
+
+function isHeld({ state, version, item }: Entry): boolean {
+  return state === 'gone' && item?.held?.id === version.id && item.held.at === version.at;
+}
+
+async function insertMissing(
+  db: Database,
+  tx: Transaction,
+  pipeline: Pipeline,
+  entries: Entry[],
+): Promise<[wanted: number, inserted: number]> {
+  const table = await db.catalog.table(tx, pipeline.database, pipeline.table);
+  const staged = await stagedIdentities(tx, pipeline, table, entries);
+  const ids = idsCondition(
+    'id',
+    entries.map(({ id }) => id),
+  );
+  const taken = new Set(
+    (await tx.rows<{ id: Id }>(`SELECT id FROM ${table.sql} WHERE ${ids}`)).map(({ id }) => id),
+  );
+  const { column, done } = pipeline.mark;
+  const rows: Cells[] = [];
+  for (const { id, row, item } of entries) {
+    const identity = identityOf(pipeline, row);
+    if (staged.has(identity)) continue;
+    // An id that a TRUNCATE or the new server has given to another row is drawn anew.
+    rows.push({
+      ...row,
+      [table.column('id').name]: taken.has(id) ? undefined : id,
+      [table.column(column).name]: done === 'id' ? item!.id : done,
+    });
+    staged.add(identity);
+    taken.add(id);
+  }
+  const drawsId = (row: Cells): boolean => row[table.column('id').name] === undefined;
+  const kept = await insertCopies(
+    tx,
+    table,
+    rows.filter((row) => !drawsId(row)),
+  );
+  return [rows.length, kept + (await insertCopies(tx, table, rows.filter(drawsId)))];
+}
+
+/** Call it once the plan has been replayed. It leaves alone an identity that is in staging, so it can be repeated. */
+export async function restoreStaging(
+  db: Database,
+  client: KafkaClient,
+  plan: Plan,
+  signal: AbortSignal,
+  onProgress?: (done: number) => void,
+): Promise<RestoredStaging> {
+  const { pipeline, topic } = plan;
+  const restored: RestoredStaging = { table: pipeline.table, rows: 0, refused: 0 };
+  let done = 0;
+  await runLanes(
+    [() => readHistory(client, plan)],
+    async (records) => {
+      const candidates = records
+        .map((record) =>
+          candidateOf(
+            record.value,
+            { topic, partition: record.partition, offset: record.offset },
+            pipeline.table,
+            record,
+          ),
+        )
+        .filter((found): found is Candidate => isEvent(found));
+      const held = (await applyBatch(db, pipeline, candidates, POLICIES.preview.quick)).entries.filter(
+        isHeld,
+      );
+      const [wanted, inserted] =
+        held.length > 0 ? await db.transaction((tx) => insertMissing(db, tx, pipeline, held)) : [0, 0];
+      restored.rows += inserted;
+      restored.refused += wanted - inserted;
+      onProgress?.((done += records.length));
+    },
+    signal,
+  );
+  signal.throwIfAborted();
+  return restored;
+}

@@ -1,0 +1,124 @@
+// Takes a run back an entry at a time, the last first. An entry is deleted in the transaction that undoes it,
+// so an undo that was killed goes on where it was.
+import type { Pipeline } from '../../engine/pipeline.js';
+import { forgetUpdates, readProvenance, writeRecords } from '../../engine/provenance-store.js';
+import { addToTallies } from '../../engine/tallies.js';
+import { readChecksums, type UndoAction, type UndoEntry } from '../../engine/undo-log.js';
+import { anyCase } from '../../mysql/any-case.js';
+import type { Table } from '../../mysql/catalog.js';
+import { serverTime } from '../../mysql/clock.js';
+import type { Database } from '../../mysql/database.js';
+import { idOf, unpack, type Id, type Row } from '../../mysql/rows.js';
+import type { Transaction } from '../../mysql/session.js';
+import { idList } from '../../mysql/sql.js';
+import { insertRows, updateRows, writeWhatFits } from '../../mysql/statements.js';
+import { References } from '../references.js';
+
+export interface Undone {
+  table: string;
+  /** Rows that the run had inserted. */
+  removed: number;
+  /** Rows that it had changed or deleted. */
+  restored: number;
+  /** Rows that are left alone, because they have changed since or their old values no longer fit. */
+  changedSince: number;
+  /** Inserted rows that are left, because others refer to them. */
+  referredTo: number;
+}
+
+/** The rows that are as the run left them, and have had no newer version since. They are locked. */
+async function untouched(
+  tx: Transaction,
+  table: Table,
+  { pipeline, ids, columns, checksums, at }: UndoEntry,
+): Promise<Id[]> {
+  const now = await readChecksums(tx, table, columns, ids);
+  const provenance = await readProvenance(tx, pipeline, table.name, ids);
+  const isNewer = (id: Id): boolean =>
+    provenance.get(id)?.claims.some(({ version }) => version.at > at) ?? false;
+  return ids.filter((id, index) => now.get(id) === checksums![index] && !isNewer(id));
+}
+
+async function restore(tx: Transaction, table: Table, action: UndoAction, entry: UndoEntry): Promise<number> {
+  const { pipeline, columns } = entry;
+  const free = new Set(action === 'changed' ? await untouched(tx, table, entry) : entry.ids);
+  const before = entry
+    .before!.map((row): Row => ({ ...row, id: idOf(anyCase(row).id) }))
+    .filter(({ id }) => free.has(id as Id));
+  const values = columns.filter((name) => name.toLowerCase() !== 'id');
+  const written = await writeWhatFits(before, (rows) =>
+    action === 'changed'
+      ? updateRows(tx, table, values, rows)
+      : insertRows(tx, table, ['id', ...values], rows),
+  );
+  const ids = new Set(written.map(({ id }) => id as Id));
+  await forgetUpdates(tx, pipeline, table.name, [...ids]);
+  const writtenAt = await serverTime(tx);
+  const records = entry
+    .provenance!.filter(({ id }) => ids.has(id))
+    .map((row) => ({
+      table: table.name,
+      inserted: action === 'deleted' && row.inserted,
+      writtenAt,
+      rows: [row],
+    }));
+  await writeRecords(tx, pipeline, records);
+  return ids.size;
+}
+
+export interface UndoOptions {
+  signal: AbortSignal;
+  onProgress?: (rows: number) => void;
+}
+
+export async function undo(
+  db: Database,
+  pipelines: Pipeline[],
+  runId: Id,
+  { signal, onProgress }: UndoOptions,
+): Promise<Undone[]> {
+  // This also waits for a batch of the run that is under way, and ends the run.
+  await db.run('UPDATE landfall_runs SET undone_at = COALESCE(undone_at, NOW(3)) WHERE id = ?', [runId]);
+  const references = new References(pipelines);
+  const undoLast = async (tx: Transaction): Promise<Undone | undefined> => {
+    const [last] = await tx.rows<{ id: Id; action: UndoAction; content: string }>(
+      'SELECT id, action, content FROM landfall_undo WHERE run_id = ? ORDER BY id DESC LIMIT 1 FOR UPDATE',
+      [runId],
+    );
+    if (!last) return undefined;
+    const entry = unpack<UndoEntry>(last.content);
+    const table = await db.catalog.table(tx, entry.database, entry.table);
+    const undone = { table: table.name, removed: 0, restored: 0, changedSince: 0, referredTo: 0 };
+    if (last.action === 'inserted') {
+      const ids = await untouched(tx, table, entry);
+      const free = await references.unreferenced(tx, table, ids);
+      undone.removed = (
+        await writeWhatFits(free, (some) => tx.run(`DELETE FROM ${table.sql} WHERE id IN (${idList(some)})`))
+      ).length;
+      undone.referredTo = ids.length - undone.removed;
+    } else undone.restored = await restore(tx, table, last.action, entry);
+    undone.changedSince = entry.ids.length - undone.removed - undone.restored - undone.referredTo;
+    await tx.run('DELETE FROM landfall_undo WHERE id = ?', [last.id]);
+    const counts = { synced: undone.removed + undone.restored, parked: 0, skipped: 0, warnings: 0 };
+    await addToTallies(tx, entry.pipeline, 'undo', counts, null);
+    return undone;
+  };
+
+  const totals = new Map<string, Undone>();
+  for (let rows = 0, undone; signal.throwIfAborted(), (undone = await db.transaction(undoLast));) {
+    const total = totals.get(undone.table) ?? {
+      ...undone,
+      removed: 0,
+      restored: 0,
+      changedSince: 0,
+      referredTo: 0,
+    };
+    for (const name of ['removed', 'restored', 'changedSince', 'referredTo'] as const) {
+      total[name] += undone[name];
+      rows += undone[name];
+    }
+    totals.set(undone.table, total);
+    onProgress?.(rows);
+  }
+  return [...totals.values()].reverse();
+}

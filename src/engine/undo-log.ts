@@ -1,0 +1,101 @@
+// A replay or a repair keeps what it replaces, in the transaction that replaces it. `landfall undo` reads this.
+import { LandfallError } from '../common/errors.js';
+import { isGenerated, type Table } from '../mysql/catalog.js';
+import { pack, type Id, type Row } from '../mysql/rows.js';
+import { MAX_BATCH_BYTES, TooManyBytes } from '../mysql/select-rows.js';
+import type { Session } from '../mysql/session.js';
+import { ident, idsCondition } from '../mysql/sql.js';
+import { readProvenance, type KnownProvenance } from './provenance-store.js';
+
+export type UndoAction = 'inserted' | 'changed' | 'deleted';
+
+export interface UndoEntry {
+  pipeline: string;
+  database: string;
+  table: string;
+  /** The server's time, in microseconds. A version from after it is none of the run's. */
+  at: number;
+  ids: Id[];
+  /** The columns that were there, of which the checksums are. */
+  columns: string[];
+  /** Of the rows as the run left them, in the order of `ids`. Absent for deleted rows. */
+  checksums?: number[];
+  /** The rows as they were, and their provenance. Absent for inserted rows. */
+  before?: Row[];
+  provenance?: KnownProvenance[];
+}
+
+/** By id, a checksum of these columns. MySQL computes it, so the values need not travel. */
+export async function readChecksums(
+  session: Session,
+  table: Table,
+  columns: string[],
+  ids: Id[],
+): Promise<Map<Id, number>> {
+  // MySQL moves these by itself when an undo writes the row.
+  const stable = columns.filter((name) => !table.column(name).extra.includes('on update'));
+  const rows = await session.rows<{ id: Id; checksum: number }>(
+    `SELECT id, CRC32(JSON_ARRAY(${stable.map(ident).join()})) AS checksum FROM ${table.sql} FORCE INDEX (PRIMARY)
+     WHERE ${idsCondition('id', ids)} FOR UPDATE`,
+  );
+  return new Map(rows.map(({ id, checksum }) => [id, checksum]));
+}
+
+export class UndoLog {
+  constructor(
+    private readonly session: Session,
+    private readonly runId: Id,
+    private readonly pipeline: string,
+    private readonly now: number,
+  ) {}
+
+  /** Call it once the rows are inserted. */
+  inserted(table: Table, ids: Id[]): Promise<void> {
+    return this.#keep(table, 'inserted', ids, () => Promise.resolve());
+  }
+
+  /** Keeps the rows, which must be locked, as they are before `write` changes or deletes them. */
+  replace(
+    table: Table,
+    action: 'changed' | 'deleted',
+    ids: Id[],
+    write: () => Promise<unknown>,
+  ): Promise<void> {
+    return this.#keep(table, action, ids, write);
+  }
+
+  async #keep(table: Table, action: UndoAction, ids: Id[], write: () => Promise<unknown>): Promise<void> {
+    if (ids.length === 0) return void (await write());
+    const { session, pipeline } = this;
+    const columns = table.columns.filter((column) => !isGenerated(column)).map(({ name }) => name);
+    const entry: UndoEntry = {
+      pipeline,
+      database: table.database,
+      table: table.name,
+      at: this.now,
+      ids,
+      columns,
+    };
+    if (action !== 'inserted') {
+      const selection = columns.map((name) => `${table.read(name)} AS ${ident(name)}`).join();
+      entry.before = table.shortenFloats(
+        await session.rows(`SELECT ${selection} FROM ${table.sql} WHERE ${idsCondition('id', ids)}`),
+      );
+      entry.provenance = [...(await readProvenance(session, pipeline, table.name, ids)).values()];
+    }
+    await write();
+    if (action !== 'deleted') {
+      const checksums = await readChecksums(session, table, columns, ids);
+      entry.checksums = ids.map((id) => checksums.get(id)!);
+    }
+    const content = pack(entry);
+    if (content.length > MAX_BATCH_BYTES && ids.length > 1) throw new TooManyBytes();
+    const { affectedRows } = await session.run(
+      `INSERT INTO landfall_undo (run_id, action, row_count, content)
+       SELECT id, ?, ?, ? FROM landfall_runs WHERE id = ? AND undone_at IS NULL FOR SHARE`,
+      [action, ids.length, content, this.runId],
+    );
+    if (affectedRows === 0)
+      throw new LandfallError(`\`landfall undo\` is taking run ${this.runId} back, so it ends here.`);
+  }
+}
