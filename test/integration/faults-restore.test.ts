@@ -1,7 +1,7 @@
 import { expect, inject, it } from 'vitest';
 import { cleanContent } from '../support/clean-tables.js';
 import { createDeployment } from '../support/deployment.js';
-import { CLEAN, consumed, STAGING } from '../support/faults.js';
+import { CLEAN, consumed, RANKINGS_ONLY, STAGING } from '../support/faults.js';
 import { deploy } from '../support/fixture.js';
 import { published } from '../support/published.js';
 import { categoryRow, listing, many, searchRow } from '../support/rows.js';
@@ -69,4 +69,32 @@ it('brings a lost database back on a second, empty server, and leaves a service 
     expect(await t.cli([command]), command).toMatchObject({ code: 0 });
   expect(await t.db.rows(`SELECT SUM(price) AS total FROM ${CLEAN}`)).toEqual([{ total: 20 + 2 * 9 + 3 }]);
   expect(await t.count(STAGING)).toBe(31);
+});
+
+it('is what status advises for a dropped database, and keeps the rows that have arrived since', async () => {
+  await using t = await deploy({ env: RANKINGS_ONLY });
+  const stream = async (rows: object[]) => {
+    const service = await t.run();
+    await t.insert(STAGING, rows);
+    await t.drained();
+    await published(t);
+    await consumed(t, 'category-rankings');
+    return service;
+  };
+  await (await stream(many(40, (n) => categoryRow(n, { price: 1 })))).stop();
+  await (await t.connect(null)).query(`DROP DATABASE ${t.name}`);
+  await t.cli(['migrate']);
+  // It takes id 1 again, though its older row had id 40.
+  await stream([categoryRow(40, { price: 2 })]);
+  expect(await t.cli(['status'])).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('landfall restore'),
+  });
+
+  expect(await t.cli(['restore'])).toMatchObject({ code: 0 });
+  expect(await t.db.rows(`SELECT COUNT(*) AS n, SUM(price) AS total FROM ${CLEAN}`)).toEqual([
+    { n: 40, total: 41 },
+  ]);
+  expect(await t.count(STAGING)).toBe(40);
+  expect(await t.cli(['verify'])).toMatchObject({ code: 0 });
 });
