@@ -19,6 +19,8 @@ const EMPTIES = /^(TRUNCATE|DROP\s+TABLE)\s/i;
 /** Statements after which a table's ids may or may not start again. */
 const MAY_RESET_IDS = /^ALTER\s.*\s(AUTO_INCREMENT\s*=?\s*\d|TRUNCATE\s+PARTITION\s)/is;
 const ONLY_INSERTS = /^INSERT\s(?!.*\sON\s+DUPLICATE\s+KEY\s)/is;
+/** A statement names its tables before its values, which may be megabytes. */
+const NAMES_WITHIN = 4096;
 
 const BY_KEY = 'The row is read from the table instead, if it is still there.';
 const FROM_TABLES = 'Rows that are still in staging are read from there instead.';
@@ -103,7 +105,7 @@ export class Capture implements Omit<ChangeListener, 'changed'> {
     // A trigger or a view can change a table that is not named.
     this.backfill.missedNewRows();
     const tables = statement
-      ? watched.namedIn(statement.sql, statement.database)
+      ? watched.namedIn(statement.sql.slice(0, NAMES_WITHIN), statement.database)
       : [(name && watched.find(name.database, name.table)) ?? []].flat();
     const loss = (onlyInserts ?? ONLY_INSERTS.test(statement?.sql ?? '')) ? 'inserts' : 'any';
     if (!name && !skip.bySetting) this.backfill.missedRows(undefined, loss);

@@ -1,5 +1,8 @@
+import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { listSnapshots } from '../../src/cdc/snapshot/requests.js';
+import { loadCheckpoint } from '../../src/cdc/checkpoint.js';
+import { listSnapshots, requestSnapshot } from '../../src/cdc/snapshot/requests.js';
+import { packageFile } from '../../src/common/package-file.js';
 import type { TestDeployment } from '../support/deployment.js';
 import {
   caughtUp,
@@ -109,5 +112,46 @@ describe.concurrent('snapshots', () => {
     expect(await topicLength(app)).toBe(1400);
     await reader.logged('snapshot finished');
     expect(await app.cli(['snapshot', 'nothing'])).toMatchObject({ code: 2 });
+  });
+});
+
+describe('what an earlier reader stored', () => {
+  const PAIRS = `CREATE TABLE t_pairs (id INT, mall VARCHAR(9) COLLATE utf8mb4_0900_ai_ci, PRIMARY KEY (id, mall));
+    INSERT INTO t_pairs WITH RECURSIVE r (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r WHERE n < 599)
+    SELECT n DIV 3, ELT(1 + n % 3, 'a', 'b', 'c') FROM r`;
+
+  test.each([
+    ['goes on from its key', false, 100],
+    ['is finished before a new request is answered', true, 700],
+  ])('a snapshot of release 2 %s', async (_, askedAgain, events) => {
+    await using app = await deploy({ env: RANKINGS_ONLY, sql: PAIRS });
+    const frozen = readFileSync(packageFile('test/frozen/v2/reader.sql'), 'utf8');
+    await (await app.connect()).query(frozen.replaceAll('NAME', app.name));
+    expect(await loadCheckpoint(app.db, app.name)).toMatchObject({
+      position: 4711,
+      highestIds: { [topicFor(app)]: '18446744073709551615', [topicFor(app, 't_pairs')]: null },
+      topicLengths: { [topicFor(app)]: 3, [topicFor(app, 't_pairs')]: 500 },
+    });
+    if (askedAgain) await requestSnapshot(app.db, { database: app.name, table: 't_pairs' }, 'again');
+    expect((await app.cli(['snapshot', 't_pairs'])).code).toBe(0);
+    expect(await topicLength(app, 't_pairs')).toBe(events);
+  });
+
+  test('after release 1, the tables that it could not snapshot are published, once', async () => {
+    await using app = await deploy({ env: RANKINGS_ONLY });
+    await app.insert(STAGING, [categoryRow(1)]);
+    const first = await app.run(['reader']);
+    await (await app.connect()).query(`SET sql_log_bin = 0; ${PAIRS}`);
+    await caughtUp(app);
+    await first.stop();
+    const highestIds = JSON.stringify({ [topicFor(app)]: 1, [topicFor(app, 't_pairs')]: 199 });
+    await app.db.run('DELETE FROM landfall_topics');
+    await app.db.run('UPDATE landfall_checkpoint SET highest_ids = ?', [highestIds]);
+    for (let start = 0; start < 2; start++) {
+      const reader = await app.run(['reader']);
+      await caughtUp(app);
+      await reader.stop();
+      expect([await topicLength(app), await topicLength(app, 't_pairs')]).toEqual([1, 600]);
+    }
   });
 });

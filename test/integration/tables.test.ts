@@ -107,12 +107,15 @@ describe('snapshots', () => {
     await using app = await deploy({
       env: RANKINGS_ONLY,
       sql: `CREATE TABLE t_uuid (id CHAR(36) PRIMARY KEY); INSERT INTO t_uuid VALUES (UUID()), (UUID());
-        CREATE TABLE t_keyless (id INT UNIQUE); INSERT INTO t_keyless VALUES (1)`,
+        CREATE TABLE t_keyless (id INT UNIQUE); INSERT INTO t_keyless VALUES (1);
+        CREATE TABLE t_broken (id INT PRIMARY KEY); ALTER TABLE t_broken DISCARD TABLESPACE`,
     });
     await app.db.run(`DROP TABLE ${STAGING}`);
     const [all, missing] = await Promise.all([app.cli(['snapshot']), app.cli(['snapshot', 't_absent'])]);
     expect(all).toMatchObject({ code: 1, stdout: `Published to ${topicFor(app, 't_uuid')}.\n` });
-    expect(all.stderr).toMatch(/t_keyless has no primary key[^]*t_category_rankings does not exist/);
+    expect(all.stderr).toMatch(
+      /t_keyless has no primary key[^]*t_category_rankings does not exist[^]*t_broken cannot be read/,
+    );
     expect(missing).toMatchObject({
       code: 1,
       stdout: '',

@@ -54,6 +54,7 @@ export async function* dumpBinlog(
   start: StartAt,
   signal: AbortSignal,
 ): AsyncGenerator<BinlogEvent[]> {
+  const command = dumpCommand(start);
   const client = createConnection(clientOptions(settings));
   const arrived = new Bell();
   let queue: BinlogEvent[] = [];
@@ -74,7 +75,7 @@ export async function* dumpBinlog(
   client.on('error', fail);
   client.query(SET_UP, (error) =>
     // mysql2 is still busy with the answer until this returns.
-    error ? fail(error) : queueMicrotask(() => sendRaw(client, dumpCommand(start), receive)),
+    error ? fail(error) : queueMicrotask(() => sendRaw(client, command, receive)),
   );
   const forget = onAbort(signal, () => cut(client));
   try {
