@@ -38,7 +38,7 @@ const text = fc.string({
 const doubles = fc.oneof(
   fc.constantFrom(0, 1, -1, 0.1, 19.99, 1234567, 2 ** 24 + 1, 2 ** 53, 1e14, 1e15, 1e16, 1e21, 1e-15, 1e-16),
   fc.constantFrom(
-    9.123456789012345,
+    Number('9.123456789012345'),
     1234567890123456.8,
     3.4028234e38,
     1e-45,

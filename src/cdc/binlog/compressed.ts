@@ -8,7 +8,7 @@ const [ZSTD, NONE] = [0, 255];
 const WHOLE_BYTES = 4 * 2 ** 20;
 const SLICE_BYTES = 2048;
 
-function* uncompressed(body: Buffer): Generator<Uint8Array> {
+function* uncompressed(body: Buffer): Generator<Uint8Array, void, void> {
   const cursor = new Cursor(body);
   const fields = new Map<number, Buffer>();
   for (let field; (field = cursor.packed()) !== FIELD.END;) fields.set(field, cursor.counted());

@@ -81,7 +81,7 @@ export function readerOf(column: ColumnType, charsets: Pick<Charsets, 'readerOf'
     case TYPE.BIT:
       return fixed(high + Math.sign(low), readBytes);
     case TYPE.YEAR:
-      return fixed(1, (bytes, at) => bytes[at]! && 1900 + bytes[at]!);
+      return fixed(1, (bytes, at) => (bytes[at] === 0 ? 0 : 1900 + bytes[at]!));
     case TYPE.DATE:
       return fixed(3, readDate);
     case TYPE.TIME2:
