@@ -5,7 +5,6 @@ import { join } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
 import getPort from 'get-port';
 import { createLogger } from '../common/log.js';
-import { packageFile } from '../common/package-file.js';
 import { formatCount } from '../common/text.js';
 import { FEEDS } from '../demo/crawler.js';
 import { runDemo, type Delay } from '../demo/demo.js';
@@ -40,7 +39,7 @@ async function share(dir: string, variables: Record<string, string>): Promise<st
     ([name, value]) => `${name}="${value}"\n`,
   );
   await writeFile(path, lines.join(''), { mode: 0o600 });
-  return commandOf({ LANDFALL_SETTINGS: path }, ['node', packageFile('bin/landfall.js')]);
+  return commandOf({ LANDFALL_SETTINGS: path });
 }
 
 async function show(

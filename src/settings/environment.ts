@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import { z } from 'zod';
 import { messageOf, UsageError } from '../common/errors.js';
+import { packageFile } from '../common/package-file.js';
 import { COMPRESSIONS } from '../kafka/compression.js';
 import { commaList, duration, fileText, flag, mysqlUrl, oneOf, registryUrls, wholeNumber } from './fields.js';
 
@@ -25,15 +26,12 @@ export function readEnvironment(): Environment {
 }
 
 /** What to type in a shell to run Landfall with this environment's settings. */
-export function commandOf(
-  { LANDFALL_SETTINGS: path, npm_lifecycle_script: script }: Environment,
-  program?: string[],
-): string {
+export function commandOf({ LANDFALL_SETTINGS: path, npm_lifecycle_script: script }: Environment): string {
   const word = (text: string): string =>
     /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
-  // Whoever started it with npx has no `landfall` on the PATH.
-  const words = program ?? (/^"?landfall"?$/.test(script ?? '') ? ['npx', 'landfall'] : ['landfall']);
-  return [...(path ? [`LANDFALL_SETTINGS=${word(path)}`] : []), ...words.map(word)].join(' ');
+  // Whoever tries the demo, or started it with npx, has no `landfall` on the PATH.
+  if (path) return `LANDFALL_SETTINGS=${word(path)} node ${word(packageFile('bin/landfall.js'))}`;
+  return /^"?landfall"?$/.test(script ?? '') ? 'npx landfall' : 'landfall';
 }
 
 /** Landfall's variables, trimmed. An empty one counts as not set. */

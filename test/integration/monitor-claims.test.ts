@@ -1,10 +1,9 @@
 // The status may claim no more than is known. These cases need no timeout to pass.
 import { spawnSync } from 'node:child_process';
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { HeldEvents } from '../../src/cdc/held-events.js';
-import { packageFile } from '../../src/common/package-file.js';
 import { MAX_COUNTED } from '../../src/monitor/backlog.js';
 import { Watcher } from '../../src/monitor/watcher.js';
 import { addProblems } from '../../src/problems/store.js';
@@ -173,12 +172,9 @@ test('advice names the file of settings, so that it works in a shell that has ot
   const { status } = await oneShot(d, { LANDFALL_SETTINGS: file });
   const advice = /`(.+?)`/.exec(status.notices[0]!.message)![1]!;
 
-  mkdirSync(join(d.dir, 'bin'));
-  symlinkSync(packageFile('bin/landfall.js'), join(d.dir, 'bin/landfall'));
-  const PATH = join(d.dir, 'bin') + delimiter + process.env.PATH;
   const shell = {
     cwd: d.dir,
-    env: { PATH, LANDFALL_MYSQL_URL: 'of another deployment' },
+    env: { PATH: process.env.PATH, LANDFALL_MYSQL_URL: 'of another deployment' },
     encoding: 'utf8',
   } as const;
   expect(spawnSync('sh', ['-c', advice], shell)).toMatchObject({
