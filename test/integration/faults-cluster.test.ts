@@ -65,7 +65,7 @@ const nothingHeld = (app: TestDeployment) =>
 const spread = (count: number, from = 1) =>
   many(count, (n) => ({ ...categoryRow(n), category_id: `c${n % 30}` }), from);
 
-describe.concurrent('with all brokers up', () => {
+describe.concurrent('with all brokers up', { timeout: 240_000 }, () => {
   test('a bootstrap address that drops SYNs is passed over, and named', async () => {
     using deaf = await openDeafPort();
     await using app = await deploy();
