@@ -15,7 +15,7 @@ try {
   const url = await until(address, () => `the demo: ${demo.output.stderr}`, 600_000);
   const page = await browser.newPage({ viewport: { width: WIDTH, height: 900 }, deviceScaleFactor: 1.5 });
   const press = (name: string) => page.getByRole('button', { name, exact: true }).click();
-  await page.goto(url!);
+  await page.goto(url);
 
   // The waits give the charts something to show, with a pause in its middle.
   await sleep(35_000);
