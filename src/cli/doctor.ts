@@ -8,7 +8,7 @@ import { withDeployment } from './context.js';
 import { printJson } from './output.js';
 
 const HEADINGS = {
-  refusal: 'Errors on which `landfall run` refuses to start',
+  blocker: 'Errors on which `landfall run` refuses to start',
   error: 'Errors',
   advice: 'Advice',
 };
@@ -16,7 +16,7 @@ const HEADINGS = {
 function print(findings: Finding[], errors: number): void {
   let heading: string | undefined;
   for (const finding of findings) {
-    const next = HEADINGS[finding.refusesRun ? 'refusal' : finding.severity];
+    const next = HEADINGS[finding.refusesRun ? 'blocker' : finding.severity];
     if (next !== heading) console.log(`${(heading = next)}\n${'-'.repeat(next.length)}`);
     console.log(`${linesOf(finding).map(printable).join('\n')}\n`);
   }

@@ -54,11 +54,11 @@ export async function preflight({ settings, log }: Deployment, parts: readonly s
   const findings = await checkMysql(settings, parts.includes('reader'));
   // The monitor alone writes nothing that could be corrupted, but it does read Landfall's tables.
   const writes = parts.some((name) => name !== 'monitor');
-  const refusals = findings.filter(
+  const blockers = findings.filter(
     ({ refusesRun, check }) => refusesRun && (writes || check === 'own-tables'),
   );
-  if (refusals.length > 0) {
-    const lines = refusals.flatMap((finding) => ['', ...linesOf(finding)]);
+  if (blockers.length > 0) {
+    const lines = blockers.flatMap((finding) => ['', ...linesOf(finding)]);
     throw new FatalError(
       ['Landfall does not start, because going on could corrupt data.', ...lines].join('\n'),
     );

@@ -42,7 +42,7 @@ function brings(request: IncomingMessage, token: string): boolean {
   return timingSafeEqual(digest(tokenOf(request)), digest(token));
 }
 
-export function refusalToRead(request: IncomingMessage, { token }: HttpSettings): Reply | undefined {
+export function denialToRead(request: IncomingMessage, { token }: HttpSettings): Reply | undefined {
   if (token === undefined) {
     // A web page can point a name of its own at 127.0.0.1, but it cannot forge the Host header.
     if (isLoopback((request.headers.host ?? '').replace(/:\d+$/, ''))) return undefined;
@@ -69,7 +69,7 @@ function isFromAnotherSite({ headers: { origin, host, 'sec-fetch-site': site } }
 }
 
 /** A browser adds a password that it remembers to any site's request, so the token alone proves too little. */
-export function refusalToAct(request: IncomingMessage, settings: HttpSettings): Reply | undefined {
+export function denialToAct(request: IncomingMessage, settings: HttpSettings): Reply | undefined {
   const actions = actionsOf(request, settings);
   if (actions === 'off')
     return { status: 403, body: 'Changes are off. Set LANDFALL_HTTP_TOKEN to turn them on.\n' };

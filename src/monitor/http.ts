@@ -6,7 +6,7 @@ import type { z } from 'zod';
 import { LandfallError, messageOf, UsageError } from '../common/errors.js';
 import { untilAborted } from '../common/lifecycle.js';
 import type { Logger } from '../common/log.js';
-import { actionsOf, refusalToAct, refusalToRead, type Actions, type HttpSettings } from './access.js';
+import { actionsOf, denialToAct, denialToRead, type Actions, type HttpSettings } from './access.js';
 
 export interface Reply {
   status?: number;
@@ -63,7 +63,7 @@ async function answer(
 ): Promise<Reply> {
   const [, path = '', query] = /^([^?]*)(.*)$/s.exec(request.url ?? '')!;
   const route = routes.get(path);
-  const refused = route?.open ? undefined : refusalToRead(request, settings);
+  const refused = route?.open ? undefined : denialToRead(request, settings);
   if (refused) return refused;
   if (!route) return { status: 404, body: 'Not found. Try /, /api/status, /metrics, /healthz or /readyz.\n' };
   const allow = route.action ? ['POST'] : ['GET', 'HEAD'];
@@ -73,7 +73,7 @@ async function answer(
   if (!route.action)
     return route.reply({ input: Object.fromEntries(new URLSearchParams(query)), actions, signal });
 
-  const forbidden = refusalToAct(request, settings);
+  const forbidden = denialToAct(request, settings);
   if (forbidden) return forbidden;
   if (!(Number(request.headers['content-length']) <= MAX_BODY_BYTES))
     return { status: 413, body: `Send at most ${MAX_BODY_BYTES / 2 ** 10} KiB, with a Content-Length.\n` };
