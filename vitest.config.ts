@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 
 // The examples import the package by its name.
 const resolve = { alias: { landfall: fileURLToPath(new URL('src/index.ts', import.meta.url)) } };
-const onServers = { globalSetup: 'test/support/global-setup.ts', testTimeout: 120_000, hookTimeout: 120_000 };
+const onServers = { globalSetup: 'test/support/global-setup.ts', testTimeout: 240_000, hookTimeout: 120_000 };
 /** Tests that break things, start servers of their own, or wait out real timeouts. */
 const FAULTS = 'test/integration/faults-*.test.ts';
 

@@ -148,6 +148,8 @@ export interface Target {
   inPlace: boolean;
   /** Absent where rows are only tried out. Items then count as newer than what is stored. */
   provenance?: Provenance;
+  /** Set by `doctor`, to learn whether the transform's keys are those that are stored. */
+  byKeyOnly?: boolean;
   /** Present in a run that can be taken back. */
   undo?: UndoLog;
   /** Present if only NULLs may be replaced. It collects the parents that the run has created, which are exempt. */

@@ -26,7 +26,7 @@ export async function locate(
   );
 
   const missing = matches.flatMap((match, index) => (match.rows.length === 0 ? [index] : []));
-  if (spec.fallback && missing.length > 0) {
+  if (spec.fallback && !target.byKeyOnly && missing.length > 0) {
     const others = await spec.fallback(
       table,
       missing.map((index) => probes[index]!),

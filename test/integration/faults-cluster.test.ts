@@ -250,6 +250,9 @@ test('with the first bootstrap broker frozen, rows flow, new topics get three re
         { topic: topicFor(app, 't_strict'), message: expect.stringContaining('Bring back broker 1') },
       ]);
     });
+    const { stdout } = await app.cli(['status']);
+    expect(stdout).toMatch(/t_strict.*min\.insync\.replicas/);
+    expect(stdout).not.toContain('No reader is at work');
   } finally {
     await frozen.resume();
   }

@@ -10,12 +10,21 @@ declare module 'vitest' {
   }
 }
 
+/** Every test creates some forty tables. Nothing kills this server, so they need neither files nor syncs of their own. */
+const QUICK_MYSQL = [
+  '--innodb-buffer-pool-size=512M',
+  '--innodb-file-per-table=OFF',
+  '--innodb-flush-log-at-trx-commit=0',
+  '--innodb-doublewrite=OFF',
+  '--sync-binlog=0',
+];
+
 /** One MySQL and one Kafka for all integration tests, unless the environment names running ones. */
 export default async function setup(project: TestProject) {
   const { LANDFALL_TEST_MYSQL_URL: mysqlUrl, LANDFALL_TEST_KAFKA_BROKERS: kafkaBrokers } = process.env;
   if (!mysqlUrl && !kafkaBrokers) await requireServers();
   const [mysql, kafka] = await Promise.all([
-    mysqlUrl ? undefined : startMysql({ args: ['--innodb-buffer-pool-size=512M'] }),
+    mysqlUrl ? undefined : startMysql({ args: QUICK_MYSQL }),
     kafkaBrokers ? undefined : startKafka(),
   ]);
   project.provide('mysqlUrl', mysql?.url ?? mysqlUrl!);
