@@ -1,6 +1,6 @@
 import { idList, qualified } from '../mysql/sql.js';
 import { DETAIL_FIELDS, hasDetails, readFields } from '../processors/jobs/details.js';
-import { isObject } from '../processors/values.js';
+import { isObject } from '../common/json.js';
 import type { Enrichment } from './enrich.js';
 import { stage, storable, UNHEARD, urlIn } from './staging.js';
 import { hashInSql, IS_DUE, joinSubjects, markAnswered, putOff, subjectsOf } from './subjects.js';

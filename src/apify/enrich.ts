@@ -1,6 +1,6 @@
 import { messageOf, UsageError } from '../common/errors.js';
 import type { Id } from '../mysql/rows.js';
-import { isObject } from '../processors/values.js';
+import { isObject } from '../common/json.js';
 import type { Stages, Turn } from './context.js';
 import { follow, type Reader } from './follow.js';
 import { openRuns, type Run } from './ledger.js';

@@ -3,7 +3,7 @@ import { idList, qualified } from '../mysql/sql.js';
 import { COMPANY_FIELDS, type CompanyFields } from '../processors/companies/company-info.js';
 import { nameScore } from '../processors/companies/company-match.js';
 import { readFields } from '../processors/jobs/details.js';
-import { isObject } from '../processors/values.js';
+import { isObject } from '../common/json.js';
 import type { CompanySource } from '../processors/companies/company-info-sink.js';
 import type { Stages } from './context.js';
 import type { Enrichment } from './enrich.js';

@@ -1,3 +1,4 @@
+import { loadForgotten } from '../engine/forgotten.js';
 import { canonicalJson, compareIds, type Id } from '../mysql/rows.js';
 import type { Session, Transaction } from '../mysql/session.js';
 import { findPrunedUrls } from '../retention/pruned-urls.js';
@@ -26,8 +27,8 @@ async function trustedUpTo(tx: Session, { source }: Run): Promise<Id> {
 }
 
 interface Cached {
-  /** For each item: the row that already held it, `unfit` for a known url that no row can hold, or nothing. */
-  rows: ({ id: Id } | 'unfit' | undefined)[];
+  /** For each item: the row that already held it, `known` for a listing that no row can or may hold, or nothing. */
+  rows: ({ id: Id } | 'known' | undefined)[];
   stored: number;
   withoutUrl: number;
 }
@@ -35,11 +36,16 @@ interface Cached {
 /** Inserts the listings that are new. An item whose url is missing or too long goes in without one, to be parked. */
 async function cache(stages: Stages, tx: Transaction, items: unknown[], requeue: boolean): Promise<Cached> {
   const table = await stages.db.catalog.table(tx, stages.jobsDatabase, 'scrape_cache');
+  const forgotten = await loadForgotten(stages.db, tx);
   const listings = items.map((item) => {
     const url = urlIn(item, stages.urlField);
     const findings: Findings = { warnings: [] };
     fit(table, { url }, ['url'], findings);
-    return { url, key: findings.rejection ? null : url, data_payload: storable(item) };
+    const data_payload = storable(item);
+    // It counts as known, and leaves no trace.
+    const isForgotten = forgotten.matches({ name: 'jobs' }, { url, data_payload });
+    if (isForgotten) return { url: null, key: null, data_payload, isForgotten };
+    return { url, key: findings.rejection ? null : url, data_payload, isForgotten };
   });
   const keys = [...new Set(listings.flatMap(({ key }) => key ?? []))];
   const search = { table, by: ['url'], read: requeue ? ['data_payload'] : [], lock: false };
@@ -65,8 +71,8 @@ async function cache(stages: Stages, tx: Transaction, items: unknown[], requeue:
     keys.filter((key) => !rows.get(key)),
   );
 
-  const found = listings.map(({ url, key }) =>
-    key === null && seenBefore.has(url!) ? 'unfit' : (rows.get(key) ?? pruned.get(key!)),
+  const found = listings.map(({ url, key, isForgotten }) =>
+    isForgotten || (key === null && seenBefore.has(url!)) ? 'known' : (rows.get(key) ?? pruned.get(key!)),
   );
   const fresh = new Map<unknown, { url: string | null; data_payload: string }>();
   const changed = new Map<Id, string>();
@@ -88,7 +94,7 @@ async function cache(stages: Stages, tx: Transaction, items: unknown[], requeue:
   return {
     rows: found,
     stored: fresh.size + changed.size,
-    withoutUrl: listings.filter(({ url }) => url === null).length,
+    withoutUrl: listings.filter(({ url, isForgotten }) => url === null && !isForgotten).length,
   };
 }
 
@@ -131,7 +137,7 @@ export function incrementalReader(stages: Stages, pageSize: number): Reader {
       const cached = await cache(stages, tx, items, false);
       const progress = { ...counted(run, items, cached), cached_streak: run.cached_streak };
       cached.rows.forEach((row, index) => {
-        const known = row === 'unfit' || (row && compareIds(row.id, trusted) <= 0);
+        const known = row === 'known' || (row && compareIds(row.id, trusted) <= 0);
         progress.cached_streak = known ? progress.cached_streak + 1 : 0;
         const endsPage = (itemsFound(run) + index + 1) % pageSize === 0;
         if (endsPage && progress.cached_streak >= pageSize) progress.stop_reason = 'cached';

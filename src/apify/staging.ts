@@ -4,7 +4,8 @@ import type { Transaction } from '../mysql/session.js';
 import { ident, list } from '../mysql/sql.js';
 import { MAX_JSON_DEPTH } from '../engine/limits.js';
 import type { Notes } from '../engine/pipeline.js';
-import { fieldOf, isObject, nestsDeeper } from '../processors/values.js';
+import { fieldOf, isObject } from '../common/json.js';
+import { nestsDeeper } from '../processors/values.js';
 import type { StageName } from '../settings/stages.js';
 
 /** The staging tables that a stage writes, and their pipelines. */

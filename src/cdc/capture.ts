@@ -1,3 +1,4 @@
+import { FORGETTING_TABLE, loadForgotten } from '../engine/forgotten.js';
 import { recordIdReset, recordPossibleIdReset } from '../engine/id-resets.js';
 import { OUTBOX_TABLE } from '../engine/outbox.js';
 import { TALLIES_TABLE } from '../engine/tallies.js';
@@ -50,7 +51,7 @@ export class Capture implements Omit<ChangeListener, 'changed'> {
 
   wants(database: string, table: string): boolean {
     if (this.term.watched.isOwnDatabase(database)) {
-      if (table === OUTBOX_TABLE) return true;
+      if (table === OUTBOX_TABLE || table === FORGETTING_TABLE) return true;
       this.#marking ||= table === TALLIES_TABLE;
     }
     return !this.#marking && this.term.watched.find(database, table) !== undefined;
@@ -60,10 +61,11 @@ export class Capture implements Omit<ChangeListener, 'changed'> {
     this.#marking = false;
   }
 
-  changed(changes: Changes): void {
+  /** The stream must wait for the promise, if there is one. */
+  changed(changes: Changes): Promise<void> | void {
     const { source: given, committedAt, key, rows } = changes;
     const table = this.term.watched.find(given.database, given.table);
-    if (!table) return this.#outboxChanged(rows);
+    if (!table) return given.table === OUTBOX_TABLE ? this.#outboxChanged(rows) : this.#rulesChanged();
     // Events name the table as the settings do, even where the server writes its name in lower case.
     const source = { ...given, database: table.database, table: table.table };
     for (const change of rows) {
@@ -81,6 +83,10 @@ export class Capture implements Omit<ChangeListener, 'changed'> {
       else this.snapshots.streamed(table, row);
       this.backfill.accountFor(table, valueIn(row, 'id'));
     }
+  }
+
+  async #rulesChanged(): Promise<void> {
+    this.term.forgotten = await loadForgotten(this.term.db);
   }
 
   #outboxChanged(rows: RowChange[]): void {

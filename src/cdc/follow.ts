@@ -49,10 +49,8 @@ export async function follow(term: Term, start: Checkpoint, signal: AbortSignal)
     wants: (database, table) => capture.wants(database, table),
     statement: (statement, committedAt) => capture.statement(statement, committedAt),
     unread: (unread) => capture.unread(unread),
-    changed(changes) {
-      capture.changed(changes);
-      return publisher.full ? publisher.untilRoom(reading.signal) : undefined;
-    },
+    changed: (changes) =>
+      capture.changed(changes) ?? (publisher.full ? publisher.untilRoom(reading.signal) : undefined),
     committed() {
       capture.committed();
       if (signal.aborted) reading.abort();

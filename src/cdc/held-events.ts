@@ -27,7 +27,7 @@ export async function listHeldTopics(session: Session): Promise<HeldTopic[]> {
   return rows.map((row) => ({ ...row, events: Number(row.events), since: parseMysqlTime(row.since) }));
 }
 
-function contentOf(events: QueuedEvent[]): string {
+export function contentOf(events: QueuedEvent[]): string {
   return JSON.stringify(
     events.map(({ key, value, schema, readAt }) => ({
       key,
@@ -38,7 +38,7 @@ function contentOf(events: QueuedEvent[]): string {
   );
 }
 
-function eventsIn(content: string): QueuedEvent[] {
+export function eventsIn(content: string): QueuedEvent[] {
   const stored = JSON.parse(content) as (Omit<QueuedEvent, 'value'> & { value: string })[];
   return stored.map((event) => ({ ...event, value: Buffer.from(event.value, 'base64') }));
 }

@@ -47,13 +47,21 @@ export function describeRow(row: RawRow, key: string[]): string {
     .join(', ');
 }
 
-/** Queues an event, or gives the reason why it cannot be encoded. `key` names the primary key's columns. */
+/**
+ * Queues an event unless its row is forgotten, or gives the reason why it cannot be encoded.
+ * `key` names the primary key's columns.
+ */
 export function publish(
-  { publisher }: Term,
+  { publisher, forgotten }: Term,
   table: WatchedTable,
   event: ChangeEvent<RawRow>,
   key: string[],
 ): Flaw | undefined {
+  const { pipeline } = table;
+  if (pipeline && forgotten.concerns(pipeline)) {
+    if (forgotten.matches(pipeline, decoded(event.row))) return undefined;
+    if (event.before && forgotten.matches(pipeline, event.before)) event = { ...event, before: undefined };
+  }
   try {
     publisher.add(table, recordKeyOf(table, event.row, key), event);
     return undefined;

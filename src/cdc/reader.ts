@@ -28,6 +28,7 @@ import type { Logger } from '../common/log.js';
 import type { Connection } from '../mysql/connection.js';
 import type { Database } from '../mysql/database.js';
 import { withLock } from '../mysql/named-lock.js';
+import { loadForgotten } from '../engine/forgotten.js';
 import type { Pipeline } from '../engine/pipeline.js';
 import { withKafka, type KafkaClient } from '../kafka/client.js';
 import { Publisher } from '../kafka/publisher.js';
@@ -64,7 +65,8 @@ async function termOf(
 ): Promise<Term> {
   const watched = await Watched.on(leader, kafka.prefix, db.settings.database, pipelines);
   const publisher = new Publisher(client, new HeldEvents(leader), log);
-  return { db, leader, watched, publisher, skipped: new Skipped(log), prefix: kafka.prefix, log };
+  const forgotten = await loadForgotten(db);
+  return { db, leader, watched, publisher, skipped: new Skipped(log), forgotten, prefix: kafka.prefix, log };
 }
 
 /** Publishes staging rows from the binlog. Of a deployment's instances, one leads and the others stand by. */

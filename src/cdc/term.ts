@@ -1,4 +1,5 @@
 import type { Logger } from '../common/log.js';
+import type { Forgotten } from '../engine/forgotten.js';
 import type { Connection } from '../mysql/connection.js';
 import type { Database } from '../mysql/database.js';
 import type { Publisher } from '../kafka/publisher.js';
@@ -13,6 +14,8 @@ export interface Term {
   watched: Watched;
   publisher: Publisher;
   skipped: Skipped;
+  /** What is not to be published. It is read again when the binlog shows a change. */
+  forgotten: Forgotten;
   prefix: string;
   log: Logger;
 }

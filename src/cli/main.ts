@@ -36,6 +36,7 @@ const COMMANDS: Record<string, () => Promise<(program: Command) => void>> = {
   tail: async () => (await import('./tail.js')).addTailCommand,
   archive: async () => (await import('./archive.js')).addArchiveCommand,
   prune: async () => (await import('./prune.js')).addPruneCommand,
+  forget: async () => (await import('./forget.js')).addForgetCommand,
   problems: async () => (await import('./problems.js')).addProblemsCommand,
   scrape: async () => (await import('./scrape.js')).addScrapeCommand,
   enrich: async () => (await import('./enrich.js')).addEnrichCommand,

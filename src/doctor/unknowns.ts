@@ -4,7 +4,7 @@ import type { Column, Table } from '../mysql/catalog.js';
 import type { Id } from '../mysql/rows.js';
 import { selectStaging, type StagingRow } from '../mysql/select-rows.js';
 import type { Session } from '../mysql/session.js';
-import { isObject } from '../processors/values.js';
+import { isObject } from '../common/json.js';
 import { valueForNull } from '../sinks/fit.js';
 import { advice, nameOf, type Finding } from './finding.js';
 import type { Survey } from './survey.js';

@@ -5,7 +5,7 @@ import { idOf, type Id } from '../mysql/rows.js';
 import type { Session } from '../mysql/session.js';
 import { ident, idList, qualified } from '../mysql/sql.js';
 
-interface Referrer {
+export interface Referrer {
   database: string;
   table: string;
   column: string;
@@ -37,17 +37,25 @@ export class References {
     return [...new Map(referrers.map((one) => [`${one.database}.${one.table}.${one.column}`, one])).values()];
   }
 
-  /** Those of the rows that nothing refers to. */
-  async unreferenced(session: Session, table: Table, ids: Id[]): Promise<Id[]> {
+  /** Those of the rows that nothing refers to. `ignored` gives the rows of a referring table that do not count. */
+  async unreferenced(
+    session: Session,
+    table: Table,
+    ids: Id[],
+    ignored: (referrer: Referrer) => 'all' | Id[] = () => [],
+  ): Promise<Id[]> {
     if (ids.length === 0) return [];
     if (!this.#referrers.has(table.sql))
       this.#referrers.set(table.sql, await this.#referrersOf(session, table));
     const free = new Set(ids);
-    for (const { database, table: name, column, target } of this.#referrers.get(table.sql)!) {
+    for (const referrer of this.#referrers.get(table.sql)!) {
+      const [{ database, table: name, column, target }, except] = [referrer, ignored(referrer)];
+      if (except === 'all') continue;
       const used = await session
         .rows<{ id: Id }>(
           `SELECT id FROM ${table.sql} t WHERE id IN (${idList(ids)})
-           AND EXISTS (SELECT 1 FROM ${qualified(database, name)} r WHERE r.${ident(column)} = t.${ident(target)})`,
+           AND EXISTS (SELECT 1 FROM ${qualified(database, name)} r WHERE r.${ident(column)} = t.${ident(target)}
+             ${except.length > 0 ? `AND r.id NOT IN (${idList(except)})` : ''})`,
         )
         .catch((error: unknown) => {
           // The table of a pipeline that is off may never have been created.

@@ -1,7 +1,7 @@
 // Every driver hands its rows to applyBatch, which is why they all give the same tables. A batch is one transaction:
 //
 // 1. The staging rows are locked by id. If a row is still there, the table decides what it holds and whether it
-//    is done. If it is gone, the event's copy is used.
+//    is done. If it is gone, the event's copy is used. A row that is forgotten goes no further (forgotten.ts).
 // 2. Each row gets its version (versions.ts), and goes through the transform.
 // 3. The sink finds and locks the clean rows. Provenance tells it which versions they hold, and each column
 //    takes the value of the newest version that sets it. So rows may come in any order, and any number of times.

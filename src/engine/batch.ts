@@ -36,6 +36,8 @@ export interface Run {
   fillOnly?: Target['fillOnly'];
   /** The row of landfall_runs under which what is replaced is kept. */
   runId?: Id;
+  /** Forgotten rows count too, so that `landfall forget` can learn which clean rows they lead to. */
+  withForgotten?: boolean;
 }
 
 /** One version of one staging row, and what became of it. */

@@ -1,5 +1,5 @@
 import type { Row } from '../mysql/rows.js';
-import type { Mark, Notes, Pipeline, Sink } from './pipeline.js';
+import type { About, Mark, Notes, Pipeline, Sink } from './pipeline.js';
 
 /** A pipeline for a staging table of your own. The table needs an integer primary key, `id`. */
 export interface PipelineDefinition<Staged = Row, Clean = unknown> {
@@ -17,6 +17,8 @@ export interface PipelineDefinition<Staged = Row, Clean = unknown> {
   /** Must be pure. Times, decimals, JSON and integers past 2^53 arrive as text. `null` skips the row. */
   transform(row: Staged, notes: Notes): NoInfer<Clean> | null;
   sink: Sink<Clean>;
+  /** The clean row that each staging row is about, if `landfall forget` is to erase them together. */
+  about?: About;
 }
 
 /** Checks a definition's types. Its values are checked with the settings. */

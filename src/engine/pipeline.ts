@@ -26,7 +26,15 @@ export interface Pipeline<T = unknown> {
   /** Pure. An error that it throws parks the row, and `null` skips it. */
   transform(row: Row, notes: Notes): T | null;
   sink: Sink<T>;
+  about?: About;
   reconcileIntervalMs: number;
+}
+
+/** Says that each staging row is about one row of a clean table. `landfall forget` erases them together. */
+export interface About {
+  table: string;
+  /** By column of that table's key, the staging column that holds its value. */
+  key: Record<string, string>;
 }
 
 export interface Mark {

@@ -166,6 +166,24 @@ export async function readProvenance(
   return known;
 }
 
+/** Every record of a table, superseded ones too, some at a time. */
+export async function* allProvenance(
+  session: Session,
+  pipeline: string,
+  table: string,
+): AsyncGenerator<RowProvenance[]> {
+  for (let after = ''; ;) {
+    const records = await session.rows<{ first: Id; at: number; versions: string }>(
+      `SELECT first_id AS first, inserted_at AS at, versions FROM landfall_provenance
+       WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)} ${after} ORDER BY first_id, inserted_at LIMIT 200`,
+    );
+    if (records.length === 0) return;
+    const [first, { at }] = [idList([records.at(-1)!.first]), records.at(-1)!];
+    after = `AND first_id >= ${first} AND (first_id, inserted_at) > (${first}, ${at})`;
+    yield records.flatMap(({ versions }) => unpackRows(versions));
+  }
+}
+
 /** Leaves the rows with only the record of their insert, if they have one. */
 export async function forgetUpdates(
   session: Session,

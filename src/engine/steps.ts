@@ -2,11 +2,14 @@
 import type { Table } from '../mysql/catalog.js';
 import type { Database } from '../mysql/database.js';
 import { ER, hasErrno } from '../mysql/errors.js';
+import type { Row } from '../mysql/rows.js';
 import type { Transaction } from '../mysql/session.js';
 import { BatchProblems } from '../problems/batch.js';
 import { nothingApplied, type Applied, type Candidate, type Entry, type Run } from './batch.js';
 import { keepBooks } from './bookkeeping.js';
 import { laterDuplicates } from './duplicates.js';
+import { eraseStaged } from './erase-staged.js';
+import { forgottenAt, rulesChangedAt } from './forgotten.js';
 import { heedPause, pauseFlag } from './pauses.js';
 import type { Item, Pipeline, Problem, Target } from './pipeline.js';
 import type { Policy } from './policies.js';
@@ -30,17 +33,23 @@ function ifMissing(error: unknown): undefined {
   return undefined;
 }
 
-type FullTarget = Target & { provenance: Provenance };
+type FullTarget = Target & { provenance: Provenance; isForgotten: (row: Row) => boolean };
 
 export async function targetOf(
-  { db, pipeline, policy, into, memory, fillOnly, runId }: Job,
+  { db, pipeline, policy, into, memory, fillOnly, runId, withForgotten }: Job,
   tx: Transaction,
   staging?: Table,
 ): Promise<FullTarget> {
-  const order = await VersionOrder.load(tx, pipeline, policy.pausable ? pauseFlag(pipeline.name) : undefined);
-  if (policy.pausable) await heedPause(tx, pipeline.name, order.extra);
+  const order = await VersionOrder.load(tx, pipeline, [
+    policy.pausable ? pauseFlag(pipeline.name) : '0',
+    rulesChangedAt(policy.writes !== 'none'),
+  ]);
+  const [paused = null, changedAt = null] = order.extras;
+  await heedPause(tx, pipeline.name, paused);
+  const forgotten = await forgottenAt(db, tx, changedAt);
   return {
     tx,
+    isForgotten: (row) => !withForgotten && forgotten.matches(pipeline, row),
     table: (name) => db.catalog.table(tx, into ?? pipeline.database, name),
     writes: policy.writes,
     fresh: policy.rows === 'arrivals',
@@ -108,7 +117,9 @@ export async function applySteps(
   const { db, pipeline, policy } = job;
   if (job.into !== undefined) {
     const target = await targetOf(job, tx);
-    const entries = candidates.map((candidate) => copyEntry(pipeline, candidate, policy));
+    const entries = candidates
+      .filter(({ copy }) => !target.isForgotten(copy!))
+      .map((candidate) => copyEntry(pipeline, candidate, policy));
     await write(pipeline, entries, target, rejections);
     return { ...nothingApplied(), entries, changes: target.changes ?? [] };
   }
@@ -119,7 +130,11 @@ export async function applySteps(
   const staged = await readStaging(tx, table, ids, lock);
   const target = await targetOf(job, tx, table);
   const { order } = target.provenance;
-  const entries = resolve(pipeline, table, candidates, staged, policy, order);
+  const [entries, forgotten]: [Entry[], Entry[]] = [[], []];
+  for (const entry of resolve(pipeline, table, candidates, staged, policy, order))
+    (target.isForgotten(entry.row) ? forgotten : entries).push(entry);
+  const crawledAgain = forgotten.filter(({ state }) => state === 'pending').map(({ id }) => id);
+  if (policy.writes !== 'none') await eraseStaged(tx, pipeline, table, crawledAgain);
   const applied = { ...nothingApplied(), entries, changes: target.changes ?? [] };
   if (lock === 'skip' && staged.length < ids.length) {
     const read = new Set(staged.map(({ id }) => id));
@@ -139,7 +154,8 @@ export async function applySteps(
   const withDuplicates = async (some: Entry[]): Promise<Entry[]> => {
     const own = new Set(some.filter(({ version }) => version.staged).map(({ id }) => id));
     for (const row of await laterDuplicates(tx, pipeline, table, some, 'done')) {
-      if (!own.has(row.id)) context.push({ ...stagedEntry(pipeline, row, order), state: 'context' });
+      if (!own.has(row.id) && !target.isForgotten(row.row))
+        context.push({ ...stagedEntry(pipeline, row, order), state: 'context' });
     }
     return [...some, ...context];
   };

@@ -55,22 +55,22 @@ export class VersionOrder {
     /** Before this time, the ids may have started again without a record. */
     readonly watchedSince: number,
     private readonly resetKnownSince: number,
-    /** The value of `load`'s extra expression. */
-    readonly extra: number | null,
+    /** The values of `load`'s extra expressions. */
+    readonly extras: (number | null)[],
   ) {}
 
-  /** `extra` is an expression that the caller wants selected too, which saves each batch a round trip. */
-  static async load(session: Session, staging: TableName, extra = 'NULL'): Promise<VersionOrder> {
+  /** `extras` are expressions that the caller wants selected too, which saves each batch a round trip. */
+  static async load(session: Session, staging: TableName, extras: string[] = []): Promise<VersionOrder> {
     const latest = (name: TableName, possible: boolean): string =>
       `COALESCE((SELECT MAX(reset_at) ${resetsOf(name)} AND possible = ${possible}), 0)`;
     const [row] = await session.rows<
-      Record<'now' | 'latestReset' | 'watchedSince', number> & Record<'knownSince' | 'extra', number | null>
+      Record<'now' | 'latestReset' | 'watchedSince', number> & Record<string, number | null>
     >(
       `SELECT ${NOW_MICROS} AS now, ${latest(staging, false)} AS latestReset,
               GREATEST(${latest(staging, true)}, ${latest({ database: '', table: '' }, true)}) AS watchedSince,
               (SELECT CAST(UNIX_TIMESTAMP(recorded_at) * 1000000 AS SIGNED) ${resetsOf(staging)} AND possible = FALSE
-               ORDER BY reset_at DESC LIMIT 1) AS knownSince,
-              ${extra} AS extra`,
+               ORDER BY reset_at DESC LIMIT 1) AS knownSince
+              ${extras.map((expression, index) => `, ${expression} AS extra${index}`).join('')}`,
     );
     const { now, latestReset, watchedSince, knownSince } = row!;
     return new VersionOrder(
@@ -80,7 +80,7 @@ export class VersionOrder {
       latestReset,
       watchedSince,
       knownSince ?? 0,
-      row!.extra,
+      extras.map((_, index) => row![`extra${index}`] ?? null),
     );
   }
 

@@ -75,7 +75,10 @@ export class ArchiveEncoder {
   #schema?: EventSchema;
   #bytes = 0;
 
-  constructor(private readonly usualSchema?: string) {}
+  constructor(
+    private readonly usualSchema?: string,
+    private readonly maxBytes = FILE_BYTES,
+  ) {}
 
   /** False if the record belongs in the next file. */
   async add({
@@ -90,7 +93,7 @@ export class ArchiveEncoder {
     // A damaged datum would make the rest of its block unreadable to other tools.
     const schema = isEvent(decodeEvent(value)) ? schemaOf(value!) : undefined;
     this.#schema ??= schema ?? writerSchema(this.usualSchema);
-    if (this.#bytes >= FILE_BYTES || (schema && schema !== this.#schema)) return false;
+    if (this.#bytes >= this.maxBytes || (schema && schema !== this.#schema)) return false;
     const datum = schema ? value!.subarray(PREFIX_BYTES) : this.#schema.type.toBuffer(EMPTY_EVENT);
     const envelope = envelopeType.toBuffer({
       partition,

@@ -1,6 +1,6 @@
 import { dateText } from '../common/dates.js';
 import { quoted } from '../common/text.js';
-import { fieldOf, type Payload } from '../processors/values.js';
+import { fieldOf, type Payload } from '../common/json.js';
 import { looseName } from './names.js';
 import { barePostcode } from './postcodes.js';
 import { named, type Warn } from './problems.js';

@@ -1,7 +1,7 @@
 import { formatCount, quoted } from '../common/text.js';
 import type { Column } from '../mysql/catalog.js';
 import { mysqlTime, type Row } from '../mysql/rows.js';
-import { fieldOf } from '../processors/values.js';
+import { fieldOf } from '../common/json.js';
 import { fit, type Findings } from '../sinks/fit.js';
 import { itemReader, REMAP, reviewItem, unflatten } from './items.js';
 import { tidyPlace } from './postcodes.js';

@@ -5,7 +5,7 @@ import { Fetcher } from './fetcher.js';
 import { Sender } from './sender.js';
 import type { KafkaSettings } from './settings.js';
 
-/** A new reader begins no further back, so that a start costs the same however old the journal is. */
+/** By default a new reader begins no further back, so that a start costs the same however old the journal is. */
 const MAX_CATCH_UP = 20_000;
 
 /** Lines of text in a topic of one partition, which every process therefore reads in the same order. */
@@ -16,6 +16,7 @@ export class Journal {
   constructor(
     private readonly settings: KafkaSettings,
     private readonly topic: string,
+    private readonly maxCatchUp = MAX_CATCH_UP,
   ) {}
 
   #connected(): KafkaClient {
@@ -32,7 +33,7 @@ export class Journal {
       throw new KafkaError(`The topic ${this.topic} must have one partition. Delete it.`);
     const { low, high } = ranges[0]!;
     // A position past the end means that the topic was made anew.
-    const from = Math.max(low, high - MAX_CATCH_UP, this.#next > high ? low : this.#next);
+    const from = Math.max(low, high - this.maxCatchUp, this.#next > high ? low : this.#next);
     const lines: string[] = [];
     for await (const records of new Fetcher(client, this.topic).between(
       new Map([[0, from]]),

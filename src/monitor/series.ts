@@ -53,7 +53,7 @@ const byPath =
     );
 
 /** Those that end in `_total` are counters. The `kafka_` names and labels are kafka_exporter's. */
-export const METRICS: [name: string, help: string, read: Read][] = [
+export const METRICS = [
   ['kafka_consumergroup_lag', 'Events not yet processed.', byPartition(ofGroup, (one) => one.lag)],
   [
     'kafka_consumergroup_current_offset',
@@ -261,4 +261,4 @@ export const METRICS: [name: string, help: string, read: Read][] = [
     'Resident memory of this process.',
     single(() => process.memoryUsage.rss()),
   ],
-];
+] as [name: string, help: string, read: Read][];

@@ -14,6 +14,7 @@ export class MysqlError extends LandfallError {
 export const ER = {
   BAD_DB: 1049,
   DUP_ENTRY: 1062,
+  TABLE_ACCESS_DENIED: 1142,
   NO_SUCH_TABLE: 1146,
   DEADLOCK: 1213,
   BINLOG_UNREADABLE: 1236,
@@ -26,7 +27,7 @@ const FIXES: Record<number, string> = {
   1044: GRANT,
   1045: 'Check the user and password in LANDFALL_MYSQL_URL.',
   [ER.BAD_DB]: MIGRATE,
-  1142: GRANT,
+  [ER.TABLE_ACCESS_DENIED]: GRANT,
   1143: GRANT,
   [ER.NO_SUCH_TABLE]: MIGRATE,
   1227: GRANT,

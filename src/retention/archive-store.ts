@@ -68,6 +68,22 @@ async function flush(path: string, bytes?: Buffer): Promise<void> {
   }
 }
 
+/** The file, which lies below the root, is on the disk when this resolves. It is never seen half written. */
+export async function writeWhole(root: string, path: string, draft: string, bytes: Buffer): Promise<void> {
+  try {
+    await stat(root);
+    await mkdir(dirname(path), { recursive: true });
+    await flush(draft, bytes);
+    await rename(draft, path);
+    for (const dir of new Set([dirname(path), dirname(draft), root])) await flush(dir);
+  } catch (error) {
+    await rm(draft, { force: true }).catch(() => undefined);
+    throw new LandfallError(
+      `${path} could not be written (${messageOf(error)}). What it was to hold is still in Kafka, or in the file that it replaces. Make room, or let Landfall write there, and run the command again.`,
+    );
+  }
+}
+
 export class ArchiveStore {
   readonly dir: string;
 
@@ -98,22 +114,18 @@ export class ArchiveStore {
     return files.sort((a, b) => a.partition - b.partition || a.from - b.from);
   }
 
-  /** The file is on the disk when this resolves. It is never seen half written. Only one process may write. */
-  async write(topicId: string, span: Span, newestAt: number, bytes: Buffer): Promise<void> {
+  /** Gives the file's path. Only one process may write. */
+  async write(topicId: string, span: Span, newestAt: number, bytes: Buffer): Promise<string> {
     const time = new Date(newestAt).toISOString().replace(/:|\.\d+/g, '');
     const path = join(this.dir, topicId, `${nameOf(span)}_${time}_${checksumOf(bytes)}.avro`);
-    const draft = join(this.dir, DRAFT);
-    try {
-      await mkdir(dirname(path), { recursive: true });
-      await flush(draft, bytes);
-      await rename(draft, path);
-      for (const dir of [dirname(path), this.dir, this.root]) await flush(dir);
-    } catch (error) {
-      await rm(draft, { force: true }).catch(() => undefined);
-      throw new LandfallError(
-        `${path} could not be written (${messageOf(error)}). Its events are still in Kafka. Make room, or let Landfall write there, and run the command again.`,
-      );
-    }
+    await writeWhole(this.root, path, join(this.dir, DRAFT), bytes);
+    return path;
+  }
+
+  /** Deletes the files, and what a killed writer has left. */
+  async remove(paths: string[]): Promise<void> {
+    for (const path of [...paths, join(this.dir, DRAFT)]) await rm(path, { force: true });
+    for (const dir of new Set(paths.map((path) => dirname(path)))) await flush(dir);
   }
 }
 

@@ -19,8 +19,8 @@ import { readersOf } from './readers.js';
 
 export interface ArchiveOptions {
   archiveDir: string;
-  /** Events that were published earlier are moved. */
-  before: Date;
+  /** Events before this time are moved, or before these offsets, by partition. */
+  before: Date | Map<number, number>;
   /** Landfall's own group for the topic. It counts as a reader even if it has never run. */
   ownGroup?: string;
   /** The name of the schema of the table's events. */
@@ -75,11 +75,12 @@ class Archiver {
     const { client, topic, options } = this;
     const admin = new TopicAdmin(client);
     const ranges = await admin.ranges(topic);
-    const cuts = await admin.offsetsAt(topic, options.before);
+    const cuts =
+      options.before instanceof Date ? await admin.offsetsAt(topic, options.before) : options.before;
     const old = ranges.map(({ partition, low }) => ({
       partition,
       from: low,
-      to: Math.max(low, cuts.get(partition)!),
+      to: Math.max(low, cuts.get(partition) ?? 0),
     }));
     const files = await this.#files();
     for (const { partition, low } of ranges) {

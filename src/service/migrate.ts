@@ -3,6 +3,7 @@ import { LandfallError } from '../common/errors.js';
 import { Connection } from '../mysql/connection.js';
 import { applyMigrations } from '../migrations/migrations.js';
 import { cleanTablesOf, createDatabase, createTables } from '../migrations/tables.js';
+import { recoverRules } from '../retention/forget/rule-copies.js';
 import type { Settings } from '../settings/settings.js';
 import { TopicAdmin } from '../kafka/admin.js';
 import { withKafka } from '../kafka/client.js';
@@ -41,6 +42,7 @@ export async function migrate({ mysql, kafka, pipelines, allPipelines }: Setting
       migrated.topics = await withKafka(kafka, (client) =>
         new TopicAdmin(client).create(tables.map(({ topic }) => topic)),
       );
+      await recoverRules(mysql, kafka);
     }
     if (yours.length > 0) {
       throw new LandfallError(

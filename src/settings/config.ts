@@ -36,6 +36,9 @@ const pipelineShape = z
       .optional(),
     identity: columns,
     partitionBy: columns.optional(),
+    about: z
+      .strictObject({ table: z.string().min(1), key: z.record(z.string(), z.string().min(1)) })
+      .optional(),
     transform: aFunction,
     sink: z.looseObject(
       { tables: columns, write: aFunction },

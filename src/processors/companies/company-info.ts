@@ -4,7 +4,8 @@ import type { Notes, Pipeline } from '../../engine/pipeline.js';
 import { COMPANY_SOURCES, companyInfoSink, type CompanySource } from './company-info-sink.js';
 import { matchCompany } from './company-match.js';
 import { readFields } from '../jobs/details.js';
-import { isObject, payloadOf, text } from '../values.js';
+import { isObject } from '../../common/json.js';
+import { payloadOf, text } from '../values.js';
 
 /** The fields of a company that an actor found. `query` repeats the name that it was asked for. */
 export const COMPANY_FIELDS = [
@@ -95,6 +96,7 @@ export function companyInfoPipeline(database: string, fields: CompanyFieldsBySou
     partitionBy: ['company_name'],
     transform: (row, notes) => readProfile(row, notes, fields),
     sink: companyInfoSink,
+    about: { table: 'companies', key: { company_crawler_name: 'company_name' } },
     reconcileIntervalMs: 30_000,
   };
 }

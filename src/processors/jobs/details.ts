@@ -2,7 +2,8 @@ import type { Row } from '../../mysql/rows.js';
 import type { Notes, Pipeline } from '../../engine/pipeline.js';
 import { jobDetailsSink, type Details } from './details-sink.js';
 import { portalOf } from './listings.js';
-import { fieldText, payloadOf, text, type Payload } from '../values.js';
+import { type Payload } from '../../common/json.js';
+import { fieldText, payloadOf, text } from '../values.js';
 
 /** The fields of a detail page. Each can be mapped to another name or path, or to null if the actor lacks it. */
 export const DETAIL_FIELDS = [
@@ -100,6 +101,7 @@ export function jobDetailsPipeline(
     partitionBy: ['url'],
     transform: (row, notes) => readDetails(row, notes, fieldsByPortal),
     sink: jobDetailsSink,
+    about: { table: 'jobs', key: { url: 'url' } },
     reconcileIntervalMs: 30_000,
   };
 }

@@ -22,6 +22,7 @@ export function listingStatusPipeline(database: string): Pipeline<TablesResult<t
     partitionBy: ['url'],
     transform: readStatus,
     sink: tablesSink(TABLES),
+    about: { table: 'jobs', key: { url: 'url' } },
     reconcileIntervalMs: 30_000,
   };
 }

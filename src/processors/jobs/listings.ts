@@ -6,7 +6,8 @@ import { jobsSink, type Listing } from './listings-sink.js';
 import { readDateOrNumber } from './dates.js';
 import type { Whereabouts } from './places/choose.js';
 import { readPostcodes } from './places/words.js';
-import { fieldOf, fieldText, parsePayload, payloadOf, text } from '../values.js';
+import { fieldOf, parsePayload } from '../../common/json.js';
+import { fieldText, payloadOf, text } from '../values.js';
 
 /** The payload fields that a listing is read from. Each can be mapped to another name or path. */
 export const JOB_FIELDS = [
@@ -98,6 +99,7 @@ export function jobsPipeline(database: string, fields: JobFields = {}): Pipeline
     },
     transform: (row, notes) => readListing(row, notes, fields),
     sink: jobsSink,
+    about: { table: 'jobs', key: { url: 'url' } },
     reconcileIntervalMs: 30_000,
   };
 }
