@@ -39,7 +39,7 @@ const PRODUCTS = [
 const pick = <T>(choices: readonly T[], n: number): T => choices[n % choices.length]!;
 
 /** One row in a hundred cannot be stored. */
-export const isBroken = (n: number): boolean => n % 100 === 37;
+const isBroken = (n: number): boolean => n % 100 === 37;
 
 export function sampleListing(n: number, now: Date): Row {
   const [postcode, , city] = pick(PLACES, n * 3);

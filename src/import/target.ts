@@ -1,4 +1,4 @@
-import { Table, type Column } from '../mysql/catalog.js';
+import { isGenerated, Table, type Column } from '../mysql/catalog.js';
 import type { Database } from '../mysql/database.js';
 import type { Mark } from '../engine/pipeline.js';
 import { looseName } from './names.js';
@@ -43,7 +43,8 @@ export interface Target {
   ignores(column: Column): boolean;
 }
 
-const isGenerated = ({ extra }: Column): boolean => /auto_increment|(STORED|VIRTUAL) GENERATED/.test(extra);
+const isFilledByMysql = (column: Column): boolean =>
+  isGenerated(column) || column.extra.includes('auto_increment');
 
 async function uniqueKeysOf(db: Database, table: Table): Promise<string[][]> {
   const parts = await db.rows<{ key: string; name: string | null }>(
@@ -58,7 +59,7 @@ async function uniqueKeysOf(db: Database, table: Table): Promise<string[][]> {
     keys.set(key, [...(keys.get(key) ?? []), name === 'url_hash' && table.find('url') ? 'url' : name]);
   }
   return [...keys.values()].filter((names): names is string[] =>
-    names.every((name) => name !== null && !isGenerated(table.column(name))),
+    names.every((name) => name !== null && !isFilledByMysql(table.column(name))),
   );
 }
 
@@ -92,7 +93,7 @@ export async function describeTarget(db: Database, destination: Destination): Pr
   const table = respelt(stored, [...(mark ? [mark.column] : []), ...identity, ...known]);
   const uniqueKeys = await uniqueKeysOf(db, table);
   const ids = table.columns.map(({ name }) => name).filter((name) => /(^|_)id$|^zipcode$/i.test(name));
-  const ignores = (column: Column): boolean => isGenerated(column) || column.name === mark?.column;
+  const ignores = (column: Column): boolean => isFilledByMysql(column) || column.name === mark?.column;
   const holdsOnlyScrapes = table.columns.every(
     (column) => ignores(column) || ['url', PAYLOAD, SCRAPED_AT].includes(column.name),
   );

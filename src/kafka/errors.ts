@@ -32,6 +32,11 @@ export class ClusterUnreachable extends KafkaError {
   }
 }
 
+/** Whether a broker answered with this error, and so is up. */
+export function isBrokerAnswer(error: unknown): boolean {
+  return error instanceof KafkaError && error.type !== undefined;
+}
+
 export function hasType(error: unknown, ...types: string[]): boolean {
   return error instanceof KafkaError && types.includes(error.type ?? '');
 }

@@ -1,11 +1,12 @@
 import { partitionKey, type Retention } from '../kafka/inspect/topics.js';
+import { PASSING_SECONDS } from '../monitor/evidence.js';
 import { Trend } from '../monitor/trends.js';
 import { LagTrend } from './lag-trend.js';
 import { measure } from './position.js';
 import { Progress } from './progress.js';
 import type { GroupSample } from './sampler.js';
 import type { GroupStatus, GroupVerdict, PartitionLag } from './status.js';
-import { GLANCE_SECONDS, judgeGroup, PASSING_SECONDS, type Watched } from './verdict.js';
+import { GLANCE_SECONDS, judgeGroup, type Watched } from './verdict.js';
 
 const TREND_MS = 60_000;
 

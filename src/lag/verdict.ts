@@ -1,14 +1,13 @@
 // Burrow's window rules, with the age of the first unread event standing in for the history that a new process lacks.
 import { counted } from '../common/text.js';
-import { formatSeconds } from '../monitor/words.js';
+import { PASSING_SECONDS } from '../monitor/evidence.js';
+import { describeGrowth, formatSeconds } from '../monitor/words.js';
 import { NEVER_COMMITTED } from './position.js';
 import type { Course } from './progress.js';
 import type { GroupJudgement, GroupVerdict, PartitionLag } from './status.js';
 
 /** Consumers commit every five seconds by default, so one that is at work does so within this time. */
 export const GLANCE_SECONDS = 7;
-/** Under steady load a few events are always on their way, for less than this. */
-export const PASSING_SECONDS = 2;
 /** By default a broker aborts any transaction that is older, so one that it has not aborted hangs. */
 const HANGING_TRANSACTION_SECONDS = 15 * 60;
 const NAMED_PARTITIONS = 4;
@@ -120,9 +119,7 @@ function trend({ partitions, lagSlope, previous, patienceSeconds }: Evidence): G
   if (overdue.length === 0 || (lagSlope ?? 0) < 0) return undefined;
   if (lagSlope === null)
     return fault('unknown', `It is too early to tell whether the lag shrinks: ${backlog(partitions)}.`);
-  const growth =
-    lagSlope >= 1 ? `grows by ${counted(Math.round(lagSlope), 'event')} a second` : 'does not shrink';
-  return fault('falling-behind', `The lag ${growth}: ${backlog(partitions)}.`);
+  return fault('falling-behind', `The lag ${describeGrowth(lagSlope)}: ${backlog(partitions)}.`);
 }
 
 function blindness({ partitions }: Evidence): GroupJudgement | undefined {

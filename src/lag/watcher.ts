@@ -1,6 +1,6 @@
 import { sleep } from '../common/lifecycle.js';
 import { counted } from '../common/text.js';
-import { KafkaError } from '../kafka/client.js';
+import { isBrokerAnswer } from '../kafka/errors.js';
 import type { KafkaSettings } from '../kafka/settings.js';
 import { Probe } from '../monitor/probe.js';
 import { GroupWatch } from './group-watch.js';
@@ -61,7 +61,7 @@ export class LagWatcher {
     this.#probe = new Probe({
       server: `Kafka at ${this.#address}`,
       open: (within) => new LagSampler(kafka, options, within),
-      isAnswer: (error) => error instanceof KafkaError && error.type !== undefined,
+      isAnswer: isBrokerAnswer,
       deadlineMs: DEADLINE_MS,
     });
   }

@@ -22,7 +22,7 @@ function shippedFiles(): string[] {
 }
 
 /** The anchor that GitHub gives a heading, which is what the docs link to. */
-export function anchorOf(heading: string): string {
+function anchorOf(heading: string): string {
   return heading
     .toLowerCase()
     .replace(/[^\p{L}\p{N} _-]/gu, '')

@@ -11,7 +11,7 @@ import {
   type Finding,
 } from './evidence.js';
 import type { BlockedTopic, PartitionStatus } from './status.js';
-import { formatSeconds } from './words.js';
+import { describeGrowth, formatSeconds } from './words.js';
 
 const READ_ONLY = 'MySQL is read-only. Point LANDFALL_MYSQL_URL at the primary, or make the server writable.';
 
@@ -148,7 +148,10 @@ export function consumption(evidence: Evidence): Finding {
   // Processors that have only just got their partitions have had no chance yet.
   const starting = lagSlope === 0 && partitions.every(({ still }) => still.seconds < GLANCE_SECONDS);
   if (oldest <= PATIENCE_SECONDS || lagSlope === null || starting) return { reason: `${backlog}.` };
-  const growth =
-    lagSlope >= 1 ? `grows by ${counted(Math.round(lagSlope), 'event')} a second` : 'does not shrink';
-  return fault('falling-behind', 'processors', 'falling-behind', `The lag ${growth}: ${backlog}.`);
+  return fault(
+    'falling-behind',
+    'processors',
+    'falling-behind',
+    `The lag ${describeGrowth(lagSlope)}: ${backlog}.`,
+  );
 }

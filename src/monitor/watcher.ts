@@ -4,7 +4,7 @@ import { addressOf } from '../mysql/connection.js';
 import { Database } from '../mysql/database.js';
 import { MysqlError } from '../mysql/errors.js';
 import { kafkaOf, type Settings } from '../settings/settings.js';
-import { KafkaError } from '../kafka/client.js';
+import { isBrokerAnswer } from '../kafka/errors.js';
 import { BacklogCounter } from './backlog.js';
 import { errorOf, GLANCE_SECONDS, PASSING_SECONDS, PATIENCE_SECONDS } from './evidence.js';
 import { HistoryWatch, type HistoryFinding } from './history-watch.js';
@@ -78,7 +78,7 @@ export class Watcher {
     this.#kafka = new Probe({
       server: `Kafka at ${this.#addresses.kafka}`,
       open: (within) => new KafkaSampler(kafka, pipelines, within),
-      isAnswer: (error) => error instanceof KafkaError && error.type !== undefined,
+      isAnswer: isBrokerAnswer,
       deadlineMs: DEADLINE_MS,
     });
   }

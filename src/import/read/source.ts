@@ -16,7 +16,7 @@ export interface Source {
   onBytes?: (bytesRead: number) => void;
 }
 
-export async function* textOf({ path, encoding, onBytes }: Source): AsyncGenerator<string> {
+async function* textOf({ path, encoding, onBytes }: Source): AsyncGenerator<string> {
   const decoder = new TextDecoder(encoding, { fatal: true });
   const stream = createReadStream(path);
   try {

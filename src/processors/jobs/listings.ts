@@ -49,7 +49,7 @@ function readPublished(given: string | null, warn: (message: string) => void): s
   return date;
 }
 
-export function readListing(row: Row, notes: Notes, fields: JobFields = {}): Listing {
+function readListing(row: Row, notes: Notes, fields: JobFields = {}): Listing {
   const payload = payloadOf(row, 'data_payload', notes);
   const path = (name: keyof JobFields): string => fields[name] ?? name;
   const field = (name: keyof JobFields): string | null => fieldText(payload, path(name), notes);

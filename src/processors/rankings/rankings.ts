@@ -72,7 +72,7 @@ function customKey(make: ((row: Row) => string) | undefined, row: Row, notes: No
   return notes.reject('unique_key', 'bad-key', `The key function gave ${quoted(key)}. It must give text.`);
 }
 
-export function readCategoryRanking(row: Row, notes: Notes, keys: RankingKeys = {}): CategoryRows {
+function readCategoryRanking(row: Row, notes: Notes, keys: RankingKeys = {}): CategoryRows {
   const product = required(row, 'product_id', notes);
   const category = required(row, 'category_id', notes);
   const mall = number(row.mall_id) ?? required(row, 'mall_id', notes);
@@ -104,7 +104,7 @@ export function readCategoryRanking(row: Row, notes: Notes, keys: RankingKeys = 
   };
 }
 
-export function readSearchRanking(row: Row, notes: Notes, keys: RankingKeys = {}): SearchRows {
+function readSearchRanking(row: Row, notes: Notes, keys: RankingKeys = {}): SearchRows {
   const product = required(row, 'product_id', notes);
   const keyword = required(row, 'keyword', notes);
   const [mall, rank, sponsor] = [number(row.mall_id), number(row.ranking), number(row.sponsor)];
