@@ -108,7 +108,8 @@ describe('snapshots', () => {
       env: RANKINGS_ONLY,
       sql: `CREATE TABLE t_uuid (id CHAR(36) PRIMARY KEY); INSERT INTO t_uuid VALUES (UUID()), (UUID());
         CREATE TABLE t_keyless (id INT UNIQUE); INSERT INTO t_keyless VALUES (1);
-        CREATE TABLE t_broken (id INT PRIMARY KEY); ALTER TABLE t_broken DISCARD TABLESPACE`,
+        CREATE TABLE t_broken (id INT PRIMARY KEY) TABLESPACE innodb_file_per_table;
+        ALTER TABLE t_broken DISCARD TABLESPACE`,
     });
     await app.db.run(`DROP TABLE ${STAGING}`);
     const [all, missing] = await Promise.all([app.cli(['snapshot']), app.cli(['snapshot', 't_absent'])]);
