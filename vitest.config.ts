@@ -7,11 +7,20 @@ const onServers = { globalSetup: 'test/support/global-setup.ts', testTimeout: 24
 /** Tests that break things, start servers of their own, or wait out real timeouts. */
 const FAULTS = 'test/integration/faults-*.test.ts';
 
+/** The projects run one after another. A worker loads the source once, and keeps it for its next files. */
+const turn = (groupOrder: number, maxWorkers: number) => ({
+  sequence: { groupOrder },
+  maxWorkers,
+  isolate: false,
+});
+
 export default defineConfig({
   test: {
-    maxWorkers: 3,
     projects: [
-      { resolve, test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 30_000 } },
+      {
+        resolve,
+        test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 30_000, ...turn(1, 2) },
+      },
       {
         resolve,
         test: {
@@ -19,9 +28,11 @@ export default defineConfig({
           include: ['test/integration/*.test.ts'],
           exclude: [FAULTS],
           ...onServers,
+          // These tests mostly wait, so it takes several to keep two cores busy.
+          ...turn(2, 6),
         },
       },
-      { resolve, test: { name: 'faults', include: [FAULTS], ...onServers } },
+      { resolve, test: { name: 'faults', include: [FAULTS], ...onServers, ...turn(3, 3) } },
     ],
   },
 });

@@ -5,11 +5,11 @@ import kafkajs from 'kafkajs';
 import { expect, onTestFinished, test } from 'vitest';
 import type { GroupStatus, LagStatus } from '../../src/lag/status.js';
 import { findKafka } from '../../src/stack/install.js';
-import { kafkaCommand, prepareKafka, QUICK_JVM } from '../../src/stack/kafka.js';
+import { kafkaCommand, QUICK_JVM } from '../../src/stack/kafka.js';
 import { freePort } from '../../src/stack/ports.js';
 import { startCluster } from '../support/cluster.js';
 import { foreignKafka, lacks, startProgram } from '../support/lag.js';
-import { install, launch } from '../support/process-servers.js';
+import { install, launchKafka } from '../support/process-servers.js';
 import { kafkaTool, startKafka } from '../support/servers.js';
 import { until } from '../support/until.js';
 
@@ -212,7 +212,7 @@ test('it agrees with Burrow on Java and librdkafka consumers that keep up, and t
     return ['sh', '-c', 'echo Started; exec "$@"', 'sh', ...server];
   });
   onTestFinished(() => zookeeper.dispose());
-  const kafka = await launch((dir) => prepareKafka(jars, { dir, port, controllerPort, jvm: QUICK_JVM }));
+  const kafka = await launchKafka(jars, { port, controllerPort });
   onTestFinished(() => kafka.dispose());
   await using k = await foreignKafka(`127.0.0.1:${port}`);
   const topic = await k.topic('orders', 2);

@@ -1,8 +1,12 @@
 // No known value fails to be decoded or encoded, so the decoder and the encoder are made to fail here.
-import { expect, test, vi } from 'vitest';
+import { afterAll, expect, test, vi } from 'vitest';
 import { caughtUp, eventsIn, problemsOf, RANKINGS_ONLY, STAGING } from '../support/faults.js';
 import { deploy } from '../support/fixture.js';
 import { categoryRow } from '../support/rows.js';
+
+// Test files share their modules. This one must neither get the real ones nor leave its own behind.
+vi.hoisted(() => vi.resetModules());
+afterAll(() => void vi.resetModules());
 
 vi.mock('../../src/events/events.js', async (original) => {
   const real = await original<typeof import('../../src/events/events.js')>();

@@ -5,12 +5,12 @@ import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { cached } from '../../src/stack/cache.js';
 import { findKafka, type KafkaInstall } from '../../src/stack/install.js';
-import { prepareKafka, QUICK_JVM, type Properties } from '../../src/stack/kafka.js';
+import { prepareKafka, type Properties } from '../../src/stack/kafka.js';
 import { freePort } from '../../src/stack/ports.js';
 import { run } from '../../src/stack/programs.js';
 import { openLink } from './links.js';
 import { install, launch } from './process-servers.js';
-import { KAFKA_VERSION, type Controls } from './server-controls.js';
+import { KAFKA_VERSION, TEST_JVM, type Controls } from './server-controls.js';
 
 const CONTROLLER_ID = 100;
 
@@ -60,7 +60,7 @@ export async function startCluster({
       port: 0,
       controllerPort,
       properties: { ...shared, ...own },
-      jvm: QUICK_JVM,
+      jvm: TEST_JVM,
     });
 
   // Formatting takes a JVM's start, so only the controller is formatted. The brokers need no more than its id.

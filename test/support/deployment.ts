@@ -16,6 +16,7 @@ import { runService, type PartName } from '../../src/service/service.js';
 import type { Config } from '../../src/settings/config.js';
 import { parseSettings } from '../../src/settings/settings.js';
 import { withAdmin } from './operator.js';
+import { commandEnvironment, needsFreshProcess, runInReusedProcess } from './reused-processes.js';
 import { until } from './until.js';
 
 export interface Servers {
@@ -34,9 +35,13 @@ export interface DeploymentOptions {
   /** Run in the new database before `migrate`. */
   sql?: string;
   migrate?: boolean;
+  /** Lets `cli` run commands in processes that have run others. `start` always makes a new one. */
+  reuseProcesses?: boolean;
 }
 
 const READY = '"msg":"ready"';
+/** The last line that Node prints for an uncaught error. */
+const UNCAUGHT = /^Node\.js v\d/m;
 
 /** Runs the built `landfall` command. `ready` waits until a `run` says that it is. */
 export function spawnLandfall(
@@ -45,10 +50,9 @@ export function spawnLandfall(
   cwd: string,
   root = packageFile(''),
 ) {
-  const inherited = Object.entries(process.env).filter(([name]) => !/^LANDFALL_(?!STACK_)/.test(name));
   const child = spawn(process.execPath, [join(root, 'bin/landfall.js'), ...args], {
     cwd,
-    env: { ...Object.fromEntries(inherited), ...env },
+    env: commandEnvironment(env),
   });
   const output = { stdout: '', stderr: '' };
   child.stdout.setEncoding('utf8').on('data', (text: string) => (output.stdout += text));
@@ -59,8 +63,15 @@ export function spawnLandfall(
       () => output.stderr.includes(text),
       () => `"${text}" in:\n${output.stderr}`,
     );
-  const stop = (signal: NodeJS.Signals = 'SIGTERM') => (child.kill(signal), exited);
   let endIsExpected = false;
+  const hasEnded = () => child.exitCode !== null || child.signalCode !== null;
+  // Only a signal that asks a live process to end excuses its end. Freezing it does not.
+  const kill = child.kill.bind(child);
+  child.kill = (signal = 'SIGTERM') => {
+    endIsExpected ||= !hasEnded() && /^SIG(TERM|INT|KILL)$/.test(`${signal}`);
+    return kill(signal);
+  };
+  const stop = (signal?: NodeJS.Signals) => (child.kill(signal), exited);
   return {
     child,
     output,
@@ -73,10 +84,8 @@ export function spawnLandfall(
     },
     /** An error went uncaught, or a service that was at work ended while the test was not waiting for that. */
     get crashed() {
-      return (
-        /^Node\.js v\d/m.test(output.stderr) ||
-        (output.stderr.includes(READY) && !endIsExpected && !child.killed && Boolean(child.exitCode))
-      );
+      const died = hasEnded() && child.exitCode !== 0;
+      return UNCAUGHT.test(output.stderr) || (output.stderr.includes(READY) && died && !endIsExpected);
     },
   };
 }
@@ -121,14 +130,24 @@ export async function createDeployment({ mysqlUrl, kafkaBrokers }: Servers, opti
   if (options.migrate !== false) await migrate(settings);
 
   const count = async (from: string) => Number((await db.rows(`SELECT COUNT(*) AS n FROM ${from}`))[0]!.n);
+  const crashed = (args: string[], stderr: string) =>
+    crashes.push(new Error(`landfall ${args.join(' ')} crashed:\n${stderr}`));
   const start = (args: string[], more: Record<string, string | undefined> = {}) => {
     const command = spawnLandfall(args, { ...env, ...more }, dir);
     cleanups.push(() => {
-      if (command.crashed)
-        crashes.push(new Error(`landfall ${args.join(' ')} crashed:\n${command.output.stderr}`));
+      if (command.crashed) crashed(args, command.output.stderr);
       return command.stop('SIGKILL');
     });
     return command;
+  };
+  const cli = async (args: string[], more: Record<string, string | undefined> = {}) => {
+    const all = { ...env, ...more };
+    if (!options.reuseProcesses || needsFreshProcess(args, all, dir)) return start(args, more).exited;
+    const command = runInReusedProcess(args, all, dir);
+    cleanups.push(command.kill);
+    const ended = await command.exited;
+    if (UNCAUGHT.test(ended.stderr)) crashed(args, ended.stderr);
+    return ended;
   };
 
   return {
@@ -144,7 +163,7 @@ export async function createDeployment({ mysqlUrl, kafkaBrokers }: Servers, opti
     start,
     pipeline: (wanted: string) => settings.allPipelines.find((one) => one.name === wanted)!,
     /** Runs a command to its end. */
-    cli: (args: string[], more?: Record<string, string | undefined>) => start(args, more).exited,
+    cli,
 
     /** Inserts rows, 2,000 to a statement. Objects become JSON. */
     async insert(table: string, rows: Record<string, any>[], through?: Connection) {

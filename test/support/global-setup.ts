@@ -17,6 +17,9 @@ const QUICK_MYSQL = [
   '--innodb-flush-log-at-trx-commit=0',
   '--innodb-doublewrite=OFF',
   '--sync-binlog=0',
+  // A test of doctor counts the rows that are read. Nothing else needs measuring.
+  '--performance-schema-instrument=%=OFF',
+  '--performance-schema-instrument=wait/io/table/%=COUNTED',
 ];
 
 /** One MySQL and one Kafka for all integration tests, unless the environment names running ones. */

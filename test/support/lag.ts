@@ -9,11 +9,12 @@ import type { RequestOf } from '../../src/kafka/internals/protocol.js';
 import type { GroupStatus, LagStatus } from '../../src/lag/status.js';
 import { LagWatcher } from '../../src/lag/watcher.js';
 import { findKafka } from '../../src/stack/install.js';
-import { kafkaCommand, QUICK_JVM } from '../../src/stack/kafka.js';
+import { kafkaCommand } from '../../src/stack/kafka.js';
 import type { Command } from '../../src/stack/programs.js';
 import { spawnLandfall } from './deployment.js';
 import { plainKafka } from './operator.js';
 import { install, launch } from './process-servers.js';
+import { TEST_JVM } from './server-controls.js';
 import { until } from './until.js';
 
 /** Whether to skip a test for want of a program. CI installs them all, so there the test runs, and fails. */
@@ -55,9 +56,11 @@ export async function foreignKafka(brokers: string) {
   const client = new KafkaClient(settings);
   const cleanups: (() => Promise<unknown>)[] = [() => producer.disconnect()];
   const topics: string[] = [];
+  const commands: ReturnType<typeof spawnLandfall>[] = [];
 
   const start = (args: string[], env: Record<string, string> = {}) => {
     const command = spawnLandfall(['lag', ...args], { LANDFALL_KAFKA_BROKERS: brokers, ...env }, tmpdir());
+    commands.push(command);
     cleanups.push(() => command.stop('SIGKILL'));
     return command;
   };
@@ -108,7 +111,7 @@ export async function foreignKafka(brokers: string) {
       const args = ['--bootstrap-server', brokers, '--topic', topic, '--group-id', prefix + group, ...more];
       const jars = await install(await findKafka(version));
       return startProgram('partitions_assigned', () =>
-        kafkaCommand(jars, QUICK_JVM, 'org.apache.kafka.tools.VerifiableConsumer', args),
+        kafkaCommand(jars, TEST_JVM, 'org.apache.kafka.tools.VerifiableConsumer', args),
       );
     },
 
@@ -151,11 +154,13 @@ export async function foreignKafka(brokers: string) {
     },
 
     async [Symbol.asyncDispose]() {
+      const crashed = commands.find((command) => command.crashed);
       await Promise.allSettled(cleanups.map((cleanup) => cleanup()));
       // A broker may be gone, and kafkajs would wait long for it.
       if (!brokers.includes(',')) await admin.deleteTopics({ topics }).catch(() => undefined);
       await admin.disconnect();
       client.close();
+      if (crashed) throw new Error(`landfall lag crashed:\n${crashed.output.stderr}`);
     },
   };
 }

@@ -1,25 +1,44 @@
-import { createHash } from 'node:crypto';
-import { cp, mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { createHash, randomBytes } from 'node:crypto';
+import { cp, mkdtemp, readFile, rm, statfs, writeFile } from 'node:fs/promises';
+import { freemem, tmpdir } from 'node:os';
+import { basename, dirname, join } from 'node:path';
 import { createLogger } from '../../src/common/log.js';
 import { cached } from '../../src/stack/cache.js';
-import { findKafka, findMysql, requireSources, type Source } from '../../src/stack/install.js';
-import { kafkaCommand, prepareKafka, QUICK_JVM } from '../../src/stack/kafka.js';
+import {
+  findKafka,
+  findMysql,
+  requireSources,
+  type KafkaInstall,
+  type Source,
+} from '../../src/stack/install.js';
+import { kafkaCommand, prepareKafka, type KafkaOptions } from '../../src/stack/kafka.js';
 import { initialiseMysql, mysqlServer } from '../../src/stack/mysql.js';
 import { freePort } from '../../src/stack/ports.js';
 import { afterExit, run } from '../../src/stack/programs.js';
 import { isRunning, signalServer, startServer, stopServer } from '../../src/stack/server-process.js';
 import type { ProcessId, ServerSpec } from '../../src/stack/server-process.js';
-import { ADMIN_PASSWORD, KAFKA_VERSION, type Controls, type Runner } from './server-controls.js';
+import { ADMIN_PASSWORD, KAFKA_VERSION, TEST_JVM, type Controls, type Runner } from './server-controls.js';
 
 export function install<T>(source: Source<T>): Promise<T> {
   requireSources(source);
   return source.install({ log: createLogger('info') });
 }
 
+const MEMORY = '/dev/shm';
+const ROOM_BYTES = 6 * 2 ** 30;
+
+/** The suite keeps its servers' files in memory where there is room. They still outlive a server that is killed. */
+async function dataRoot() {
+  if (!process.env.VITEST || freemem() < ROOM_BYTES) return tmpdir();
+  const room = await statfs(MEMORY).then(
+    ({ bavail, bsize }) => bavail * bsize,
+    () => 0,
+  );
+  return room < ROOM_BYTES ? tmpdir() : MEMORY;
+}
+
 export async function launch(prepare: (dir: string) => Promise<ServerSpec>): Promise<Controls> {
-  const dir = await mkdtemp(join(tmpdir(), 'landfall-test-'));
+  const dir = await mkdtemp(join(await dataRoot(), 'landfall-test-'));
   // The pause lets the server be killed first.
   const callOff = afterExit(['/bin/sh', '-c', 'sleep 1; rm -rf "$0"', dir]);
   let id: ProcessId | undefined;
@@ -46,6 +65,20 @@ export async function launch(prepare: (dir: string) => Promise<ServerSpec>): Pro
     await dispose();
     throw error;
   }
+}
+
+/** Formatting takes a JVM's start, so each broker gets a copy of one formatted directory, as a cluster of its own. */
+export async function launchKafka(kafka: KafkaInstall, options: Omit<KafkaOptions, 'dir'>) {
+  const template = await cached(`test-data-${basename(dirname(kafka.jars))}`, (dir) =>
+    prepareKafka(kafka, { dir, port: options.port, controllerPort: options.controllerPort }),
+  );
+  return launch(async (dir) => {
+    await cp(join(template, 'data'), join(dir, 'data'), { recursive: true });
+    const file = join(dir, 'data/meta.properties');
+    const clusterId = `cluster.id=${randomBytes(16).toString('base64url')}`;
+    await writeFile(file, (await readFile(file, 'utf8')).replace(/^cluster\.id=.*/m, clusterId));
+    return prepareKafka(kafka, { ...options, dir, jvm: TEST_JVM });
+  });
 }
 
 export const processRunner: Runner = {
@@ -77,13 +110,13 @@ export const processRunner: Runner = {
   async kafka(port, properties) {
     const kafka = await install(await findKafka(KAFKA_VERSION));
     const controllerPort = await freePort();
-    return launch((dir) => prepareKafka(kafka, { dir, port, controllerPort, properties, jvm: QUICK_JVM }));
+    return launchKafka(kafka, { port, controllerPort, properties });
   },
 
   async kafkaTool(mainClass, args) {
     return run(
       mainClass,
-      kafkaCommand(await install(await findKafka(KAFKA_VERSION)), QUICK_JVM, mainClass, args),
+      kafkaCommand(await install(await findKafka(KAFKA_VERSION)), TEST_JVM, mainClass, args),
     );
   },
 };

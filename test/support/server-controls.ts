@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { cached } from '../../src/stack/cache.js';
-import type { Properties } from '../../src/stack/kafka.js';
+import { QUICK_JVM, type Properties } from '../../src/stack/kafka.js';
 
 const passwordDir = await cached('test-password', async (dir) => {
   await mkdir(dir);
@@ -12,6 +12,14 @@ const passwordDir = await cached('test-password', async (dir) => {
 export const ADMIN_PASSWORD = await readFile(join(passwordDir, 'password'), 'utf8');
 /** Such as `3.9.1`. By default, the local stack's. */
 export const KAFKA_VERSION = process.env.LANDFALL_TEST_KAFKA_VERSION || undefined;
+
+/** Most of a test JVM's work is loading classes, and checking them is a large part of that. */
+export const TEST_JVM = [
+  ...QUICK_JVM,
+  '-XX:+UnlockDiagnosticVMOptions',
+  '-XX:-BytecodeVerificationRemote',
+  '-Xms256m',
+];
 
 /** Port and data stay the same until `dispose`. Each call resolves once it has taken effect. */
 export interface Controls {

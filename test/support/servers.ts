@@ -44,6 +44,13 @@ export interface KafkaOptions {
   properties?: Properties;
 }
 
+/** InnoDB's threads otherwise spin while they wait, which takes the few cores from the tests. */
+const IDLE_QUIETLY = [
+  '--loose-innodb-log-writer-threads=OFF',
+  '--innodb-sync-spin-loops=0',
+  '--innodb-use-native-aio=OFF',
+];
+
 let chosen: Promise<Runner> | undefined;
 
 function runner(): Promise<Runner> {
@@ -69,6 +76,7 @@ export async function startMysql({
   const options = [
     '--innodb-buffer-pool-size=64M',
     '--relay-log=relay',
+    ...IDLE_QUIETLY,
     `--server-id=${serverId ?? port}`,
     ...(gtid ? [] : ['--gtid-mode=OFF', '--enforce-gtid-consistency=OFF']),
     ...args,
@@ -92,7 +100,7 @@ export async function startMysql({
 
 export async function startKafka({ properties = {} }: KafkaOptions = {}): Promise<TestKafka> {
   const [way, port] = await Promise.all([runner(), freePort()]);
-  const controls = await way.kafka(port, properties);
+  const controls = await way.kafka(port, { 'log.cleaner.dedupe.buffer.size': 2 ** 22, ...properties });
   return { ...controls, brokers: `127.0.0.1:${port}`, port, [Symbol.asyncDispose]: () => controls.dispose() };
 }
 
