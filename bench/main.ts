@@ -12,14 +12,15 @@ import { instances } from './scenarios/instances.js';
 import { idlePatch, ownEncoder, rawText } from './scenarios/internals.js';
 import { lag } from './scenarios/lag.js';
 import { latency } from './scenarios/latency.js';
-import { limit } from './scenarios/limit.js';
+import { jobsLimit, limit } from './scenarios/limit.js';
 import { poller } from './scenarios/poller.js';
 import { provenance } from './scenarios/provenance.js';
 import { rebuild } from './scenarios/rebuild.js';
 import { outbox, reconcile } from './scenarios/reconcile.js';
-import { replay } from './scenarios/replay.js';
+import { replay, restore } from './scenarios/replay.js';
 import { scale } from './scenarios/scale.js';
-import { snapshot } from './scenarios/snapshot.js';
+import { liveReplay, snapshot } from './scenarios/snapshot.js';
+import { soak } from './scenarios/soak.js';
 import type { Bench, Scenario } from './support/bench.js';
 import { median, now } from './support/measure.js';
 import { readOptions } from './support/options.js';
@@ -30,15 +31,16 @@ import { RANKINGS } from './support/workloads.js';
 
 /** The scenarios of one group take turns, round by round, so that a drift of the machine touches them all. */
 const GROUPS: Scenario[][] = [
-  [limit, drain, replay, reconcile, outbox, jobs, poller],
+  [limit, drain, replay, restore, reconcile, outbox, jobsLimit, jobs, poller],
   [provenance],
   [capture],
   [latency],
   [rawText],
   [ownEncoder],
   [idlePatch],
-  [snapshot],
+  [snapshot, liveReplay],
   [idle],
+  [soak],
   [instances],
   [lag],
   [scale],

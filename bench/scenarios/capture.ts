@@ -5,6 +5,7 @@ import { KafkaClient } from '../../src/kafka/client.js';
 import { startConnector } from '../debezium/connector.js';
 import { describeTuning, FOR_THROUGHPUT, TUNINGS, type Tuning } from '../debezium/settings.js';
 import type { Bench, Scenario } from '../support/bench.js';
+import { cpuMeter } from '../support/cpu.js';
 import { now, peakMegabytes, perSecond, poll } from '../support/measure.js';
 import { show } from '../support/report.js';
 import { createSite, type Site } from '../support/site.js';
@@ -19,6 +20,8 @@ interface Side extends AsyncDisposable {
   topic: string;
   /** Throws if it has failed. */
   alive(): unknown;
+  /** Of Landfall's process. */
+  cpuSeconds?: () => number;
   /** Stops, and remembers the position. */
   mark(): Promise<void>;
   /** Starts from that position, and gives the way to stop, which tells the peak memory. */
@@ -33,6 +36,7 @@ async function landfallSide(site: Site): Promise<Side> {
     name: 'capture',
     topic: site.topic,
     alive: () => reader.requireRunning(),
+    cpuSeconds: () => reader.cpuSeconds(),
     async mark() {
       await reader.stop();
       await site.query('CREATE TEMPORARY TABLE marked SELECT * FROM landfall_checkpoint');
@@ -101,11 +105,13 @@ async function* run(bench: Bench) {
         return count >= goal ? { count, at: movedAt } : undefined;
       });
     const from = await reach(leadIn);
+    const cpu = cpuMeter(bench, side.cpuSeconds && { cpuSeconds: side.cpuSeconds });
     const to = await reach(total);
+    const spent = cpu(to.count - from.count);
     const peakMb = await stop();
     assert.equal((await events(side)) - before, total, `${side.topic} has not one event for each row.`);
     assert(from.count < to.count, `${side.name} was over too soon to be timed. Give more --rows.`);
-    return { rate: perSecond(to.count - from.count, to.at - from.at), peakMb };
+    return { rate: perSecond(to.count - from.count, to.at - from.at), peakMb, ...spent };
   }
 
   // A first transaction gives every side the same position.
@@ -133,7 +139,7 @@ export const capture: Scenario = {
         figure: 'capture.rate',
         unit: 'rows/s',
         beside: [`Debezium, ${tuning}`, `capture-${tuning}.rate`],
-        target: tuning === 'tuned' ? { atLeast: 2 } : undefined,
+        target: tuning === 'tuned' ? { atLeast: 2.5 } : undefined,
       },
       {
         measure: 'Capture, peak memory',

@@ -1,6 +1,7 @@
 // A backlog in the binlog, through Kafka, into the clean tables and marks.
 import { eachRound, type Bench, type Scenario } from '../support/bench.js';
-import { cpuSeconds, perSecond } from '../support/measure.js';
+import { cpuMeter } from '../support/cpu.js';
+import { perSecond } from '../support/measure.js';
 import { show } from '../support/report.js';
 import { createSite, type Site } from '../support/site.js';
 import { JOBS, RANKINGS, type Workload } from '../support/workloads.js';
@@ -14,13 +15,12 @@ export async function drainSite(site: Site, rows: number, label?: string, env?: 
   await site.fill(rows);
   const service = site.start(STREAM, label, env);
   const startedAt = await service.ready();
-  const cpuBefore = cpuSeconds(service.pid);
+  const cpu = cpuMeter(site.bench, service);
   const ms = (await site.drained(service)) - startedAt;
-  const cpuMicrosPerRow = (1e6 * (cpuSeconds(service.pid) - cpuBefore)) / rows;
-  const peakMb = service.peakMb();
+  const figures = { rate: perSecond(rows, ms), peakMb: service.peakMb(), ...cpu(rows) };
   await service.stop();
   await site.check();
-  return { rate: perSecond(rows, ms), peakMb, cpuMicrosPerRow };
+  return figures;
 }
 
 export async function timeDrain(bench: Bench, workload: Workload, rows: number, label?: string) {
@@ -39,7 +39,7 @@ export const drain: Scenario = {
       figure: 'drain.rate',
       unit: 'rows/s',
       beside: LIMIT,
-      target: { atLeast: 0.6 },
+      target: { atLeast: 0.8 },
     },
   ],
   method: () =>
@@ -52,7 +52,13 @@ export const jobs: Scenario = {
     bench.record('jobs', await timeDrain(bench, JOBS, bench.options.jobRows, 'jobs')),
   ),
   lines: ({ jobRows }) => [
-    { measure: `Draining ${show(jobRows)} jobs`, figure: 'jobs.rate', unit: 'rows/s' },
+    {
+      measure: `Draining ${show(jobRows)} jobs`,
+      figure: 'jobs.rate',
+      unit: 'rows/s',
+      beside: ['their limit', 'jobs-limit.rate'],
+      target: { atLeast: 0.7 },
+    },
   ],
   method: () => 'As for rankings, with one company to six jobs and 2,500 locations.',
 };

@@ -71,7 +71,7 @@ export const latency: Scenario = {
       figure: 'latency.p99',
       unit: 'ms',
       beside: [`Debezium to Kafka, ${tuning}`, `latency-${tuning}.p99`] as [string, string],
-      target: tuning === 'default' ? { atMost: 0.25 } : undefined,
+      target: { atMost: tuning === 'default' ? 0.25 : 3 },
     })),
     { measure: 'p50, commit to clean row', figure: 'latency.p50', unit: 'ms' },
     {

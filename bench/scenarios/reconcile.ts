@@ -22,7 +22,7 @@ export const reconcile: Scenario = {
       figure: 'reconcile.rate',
       unit: 'rows/s',
       beside: LIMIT,
-      target: { atLeast: 0.7 },
+      target: { atLeast: 0.9 },
     },
   ],
   method: () => "From the command's first commit to its exit. No reader has run, so no outbox is written.",

@@ -1,5 +1,5 @@
 // Rebuilding emptied clean tables from the topic.
-import type { Bench, Scenario } from '../support/bench.js';
+import { eachRound, type Bench, type Scenario } from '../support/bench.js';
 import { createSite, type Site } from '../support/site.js';
 import { RANKINGS } from '../support/workloads.js';
 import { LIMIT } from './limit.js';
@@ -27,7 +27,7 @@ export const replay: Scenario = {
   name: 'replay',
   run,
   lines: () => [
-    { measure: '`replay`', figure: 'replay.rate', unit: 'rows/s', beside: LIMIT, target: { atLeast: 0.7 } },
+    { measure: '`replay`', figure: 'replay.rate', unit: 'rows/s', beside: LIMIT, target: { atLeast: 1 } },
     {
       measure: '`replay`, which has no marks to write',
       figure: 'replay.rate',
@@ -36,4 +36,18 @@ export const replay: Scenario = {
     },
   ],
   method: () => "Into emptied clean tables, with staging done; from the command's first commit to its exit.",
+};
+
+export const restore: Scenario = {
+  name: 'restore',
+  run: eachRound(async (bench) => {
+    await using site = await createSite(bench, RANKINGS);
+    await publishDoneRows(site, bench.options.rows);
+    await site.query(`TRUNCATE ${RANKINGS.table}`);
+    const figures = await site.timeCommand(['restore'], 'restore');
+    await site.check();
+    bench.record('restore', figures);
+  }),
+  lines: () => [{ measure: '`restore`', figure: 'restore.rate', unit: 'rows/s', beside: LIMIT }],
+  method: () => 'As `replay`, but staging is empty too, and is filled as well.',
 };

@@ -5,7 +5,7 @@ import { createInterface } from 'node:readline';
 import { packageFile } from '../../src/common/package-file.js';
 import { killGroupAfterExit, tail } from '../../src/stack/programs.js';
 import type { Bench } from './bench.js';
-import { now, peakMegabytes, poll } from './measure.js';
+import { cpuSeconds, now, peakMegabytes, poll } from './measure.js';
 
 export type Landfall = ReturnType<typeof startLandfall>;
 
@@ -35,7 +35,7 @@ export function startLandfall(
   const pid = child.pid!;
   child.once('exit', killGroupAfterExit(pid));
 
-  let [stdout, stderr, peak] = ['', '', NaN];
+  let [stdout, stderr, peak, cpu] = ['', '', NaN, NaN];
   const startedAt = now();
   const loggedAt = new Map<string | undefined, number>();
   child.stdout.setEncoding('utf8').on('data', (text: string) => (stdout += text));
@@ -48,7 +48,8 @@ export function startLandfall(
       console.error(`  landfall ${args[0]}: ${line.slice(0, 400)}`);
   });
   const peakMb = () => (peak = peakMegabytes(pid) || peak);
-  const watch = setInterval(peakMb, 100);
+  const cpuSoFar = () => (cpu = cpuSeconds(pid) || cpu);
+  const watch = setInterval(() => (peakMb(), cpuSoFar()), 50);
   const exited = once(child, 'close').then(() => (clearInterval(watch), now()));
   const running = () => child.exitCode === null && child.signalCode === null;
   const failure = () =>
@@ -71,6 +72,8 @@ export function startLandfall(
     running,
     requireRunning,
     peakMb,
+    /** Once it has ended, the last reading. */
+    cpuSeconds: cpuSoFar,
     finished,
     /** Gives the time at which it began: a reader does so before the processors beside it are ready. */
     async ready() {

@@ -1,5 +1,5 @@
 // Time, memory and CPU, all taken from outside the process that is measured.
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { sleep } from '../../src/common/lifecycle.js';
 
 const PATIENCE_MS = 20 * 60_000;
@@ -37,6 +37,12 @@ function proc(pid: number, file: string) {
 export function peakMegabytes(pid: number) {
   return (Number(/VmHWM:\s*(\d+)/.exec(proc(pid, 'status'))?.[1]) * 1024) / 1e6;
 }
+
+export function residentMegabytes(pid: number) {
+  return (Number(/VmRSS:\s*(\d+)/.exec(proc(pid, 'status'))?.[1]) * 1024) / 1e6;
+}
+
+export const openDescriptors = (pid: number) => readdirSync(`/proc/${pid}/fd`).length;
 
 export function cpuSeconds(pid: number) {
   const fields = proc(pid, 'stat').split(') ')[1]?.split(' ');

@@ -9,6 +9,7 @@ export interface Options {
   jobRows: number;
   sampleRows: number;
   seconds: number;
+  soakMinutes: number;
   scaleRows: number;
   scaleRounds: number;
   debezium: boolean;
@@ -60,6 +61,7 @@ export function readOptions(names: string[]): Options {
       multipleOf(4000),
     )
     .option('--scale-rounds <n>', 'rounds of scale and outbox (default: 3)', multipleOf(1))
+    .option('--soak-minutes <n>', 'length of the soak (default: 60)', multipleOf(1))
     .option('--no-debezium', 'leave out the peer')
     .option('--set <NAME=value>', "one of Landfall's settings; may be repeated", setting)
     .option('--profile <dir>', "write CPU profiles of Landfall's processes there", (dir) => resolve(dir))
@@ -71,6 +73,7 @@ export function readOptions(names: string[]): Options {
   const rows = given.rows ?? (quick ? 30_000 : 200_000);
   const jobRows = given.jobRows ?? (rows * 15) / 100;
   return {
+    soakMinutes: 60,
     rounds: quick ? 1 : 3,
     seconds: quick ? 5 : 10,
     scaleRows: 10 * rows,

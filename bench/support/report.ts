@@ -1,3 +1,4 @@
+import { PROCESSES } from './cpu.js';
 import { median } from './measure.js';
 
 /** One row of the table. Figures are named `side.name`. */
@@ -33,6 +34,14 @@ function spread(values: number[], unit: string) {
   return `${show(median(values))}${/^[%×]/.test(unit) ? '' : ' '}${unit} (${values.length > 1 ? range : 'one round'})`;
 }
 
+function cpuOf(figure: string, figures: Figures) {
+  if (!figure.endsWith('.rate')) return '';
+  const medians = PROCESSES.map((name) => figures[figure.replace(/rate$/, `${name}Micros`)]);
+  return medians.some(Boolean)
+    ? medians.map((values) => (values ? show(median(values)) : '–')).join(' / ')
+    : '';
+}
+
 function cells({ measure, figure, unit, beside, target }: Line, figures: Figures) {
   const [own, other] = [figures[figure], beside && figures[beside[1]]];
   if (!own) return undefined;
@@ -43,6 +52,7 @@ function cells({ measure, figure, unit, beside, target }: Line, figures: Figures
   return [
     measure,
     spread(own, unit),
+    cpuOf(figure, figures),
     beside ? `${beside[0]}: ${other ? spread(other, unit) : 'not run'}` : '',
     ratio === undefined ? '' : `${show(ratio)}×`,
     bound ? `${sign} ${bound}${beside ? '×' : `${unit.startsWith('%') ? '' : ' '}${unit}`}` : '',
@@ -51,7 +61,15 @@ function cells({ measure, figure, unit, beside, target }: Line, figures: Figures
 }
 
 export function markdown({ setting, figures, methods, seconds, failures }: Results, lines: Line[]) {
-  const head = ['Measure', 'Median (lowest–highest)', 'Beside', 'Ratio', 'Target', 'Met'];
+  const head = [
+    'Measure',
+    'Median (lowest–highest)',
+    'CPU µs a row: Node / MySQL / Kafka',
+    'Beside',
+    'Ratio',
+    'Target',
+    'Met',
+  ];
   const rows = lines.map((line) => cells(line, figures)).filter((row) => row !== undefined);
   const list = (entries: Record<string, string>) =>
     Object.entries(entries).map(([name, text]) => `- **${name}**: ${text}`);

@@ -6,6 +6,7 @@ import { UsageError } from '../../src/common/errors.js';
 import { createLogger } from '../../src/common/log.js';
 import { startStack } from '../../src/stack/index.js';
 import { afterExit } from '../../src/stack/programs.js';
+import { readState } from '../../src/stack/state.js';
 
 export interface Servers extends AsyncDisposable {
   /** An admin account, with no database. */
@@ -14,6 +15,8 @@ export interface Servers extends AsyncDisposable {
   /** Whether this run started them. */
   own: boolean;
   admin: Connection;
+  /** Known only for this run's own, where they are processes. */
+  pids: { mysql?: number; kafka?: number };
   /** Deleted at the end. */
   dir: string;
   /** Frees the disk. Servers that are not this run's own are left alone. */
@@ -29,7 +32,9 @@ export async function openServers(signal: AbortSignal): Promise<Servers> {
   const stack = url ? undefined : await startStack({ dir, log: createLogger('info'), signal });
   const mysqlUrl = Object.assign(new URL(stack?.mysqlUrl ?? url!), { pathname: '' }).href;
   const admin = await createConnection({ uri: mysqlUrl, allowPublicKeyRetrieval: true });
+  const { mysql, kafka } = (await readState(dir))?.processes ?? {};
   return {
+    pids: { mysql: mysql?.pid, kafka: kafka?.pid },
     mysqlUrl,
     kafkaBrokers: stack?.kafkaBrokers ?? brokers!,
     own: stack !== undefined,

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { topicOf } from '../../src/kafka/settings.js';
 import { createDeployment } from '../../test/support/deployment.js';
 import type { Bench } from './bench.js';
+import { cpuMeter } from './cpu.js';
 import { startLandfall, type Landfall } from './landfall.js';
 import { now, perSecond, poll } from './measure.js';
 import { JOBS, type Workload } from './workloads.js';
@@ -38,6 +39,7 @@ export async function createSite(bench: Bench, workload: Workload, { kafka = tru
   let filled = 0;
 
   return {
+    bench,
     name,
     kafka: deployment.settings.kafka!,
     topic: topicOf({ prefix: name }, { database: name, table }),
@@ -91,10 +93,10 @@ export async function createSite(bench: Bench, workload: Workload, { kafka = tru
         if (n === 0 && !running) command.requireRunning();
         return Number(n);
       });
-      const firstAt = now();
+      const [firstAt, cpu] = [now(), cpuMeter(bench, command)];
       const { endedAt, peakMb } = await command.finished();
       assert(before < filled, `${label} was over too soon to be timed. Give more --rows.`);
-      return { rate: perSecond(filled - before, endedAt - firstAt), peakMb };
+      return { rate: perSecond(filled - before, endedAt - firstAt), peakMb, ...cpu(filled - before) };
     },
 
     async emptyCleanTables() {
