@@ -29,11 +29,12 @@ export async function planAll(
 /** Shows how far each step of one pipeline's work has come. */
 export async function withProgress<T>(
   { name }: Pipeline,
-  work: (onProgress: (step: string, done: number, total: number) => void) => Promise<T>,
+  work: (onProgress: (step: string, done: number, total?: number) => void) => Promise<T>,
 ): Promise<T> {
   const progress = new Progress();
   let current = { step: '', startedAt: 0 };
   return work((step, done, total) => {
+    if (total === undefined) return progress.show(() => `${name}, ${step}: ${counted(done, 'row')}`);
     if (step !== current.step) current = { step, startedAt: Date.now() };
     const left = estimate(current.startedAt, done / total);
     progress.show(() => `${name}, ${step}: ${formatCount(done)} of ${formatCount(total)} events, ${left}`);

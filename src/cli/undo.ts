@@ -25,7 +25,8 @@ function printRuns(runs: ListedRun[]): void {
 
 function chooseRun(runs: ListedRun[], name: string): ListedRun {
   const isLast = name.toLowerCase() === 'last';
-  const run = runs.find(({ id, state }) => (isLast ? state !== 'undone' : `${id}` === name));
+  // Even if it is undone: an `undo last` that was killed at its very end must not go on to the run before.
+  const run = isLast ? runs[0] : runs.find(({ id }) => `${id}` === name);
   if (run) return run;
   throw new UsageError(
     `${NONE} ${isLast ? 'is left to take back' : `has the number ${quoted(name)}`}. \`landfall undo\` lists them.`,
@@ -56,7 +57,7 @@ export function addUndoCommand(program: Command): void {
           progress.clear(),
         );
         if (json) return printJson({ run: run.id, tables });
-        if (tables.length === 0) return printLines([`Run ${run.id} has nothing left to take back.`]);
+        if (tables.length === 0) return printLines([`Run ${run.id} has nothing left to take back. \`landfall undo\` lists the earlier ones.`]);
         const rows = tables.map((one) => [
           one.table,
           one.restored,

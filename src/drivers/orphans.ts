@@ -11,6 +11,7 @@ import type { Table } from '../mysql/catalog.js';
 import { serverTime } from '../mysql/clock.js';
 import type { Database } from '../mysql/database.js';
 import { keyOf, type Id } from '../mysql/rows.js';
+import { TooManyBytes } from '../mysql/select-rows.js';
 import type { Session } from '../mysql/session.js';
 import { ident, idList, idsCondition } from '../mysql/sql.js';
 import type { Stored } from '../sinks/find.js';
@@ -75,6 +76,8 @@ export interface OrphanSearch {
   /** The server's time before the run began. What was written since is not judged. */
   startedAt: number;
   signal: AbortSignal;
+  /** Told how many clean rows have been looked at. */
+  onProgress?: (rows: number) => void;
 }
 
 export interface Orphans {
@@ -129,9 +132,10 @@ async function orphansAmong(
 
 /** Counts the orphans of these tables. With the id of a run it removes them too, children first, and keeps them for its undo. */
 export async function findOrphans(search: OrphanSearch, tables: string[], removeIn?: Id): Promise<Orphans[]> {
-  const { db, pipeline, sightings, isGiven, signal } = search;
+  const { db, pipeline, sightings, isGiven, signal, onProgress } = search;
   const [references, uses] = [new References(search.pipelines), pipeline.sink.uses?.([]) ?? {}];
   const found: Orphans[] = [];
+  let looked = 0;
   for (const name of sightings.empty ? [] : tables.filter((one) => one in uses).reverse()) {
     const table = await db.table(pipeline.database, name);
     const orphans: Orphans = { table: name, count: 0, removed: 0, referredTo: 0, examples: [] };
@@ -144,6 +148,13 @@ export async function findOrphans(search: OrphanSearch, tables: string[], remove
       );
       return free;
     };
+    // An undo entry holds whole rows, and its size is limited.
+    const removeInParts = (ids: Id[]): Promise<Id[]> =>
+      db.transaction((tx) => remove(tx, ids)).catch(async (error: unknown) => {
+          if (!(error instanceof TooManyBytes)) throw error;
+          const half = ids.length >> 1;
+          return [...(await removeInParts(ids.slice(0, half))), ...(await removeInParts(ids.slice(half)))];
+        });
     for (let after = ''; ;) {
       signal.throwIfAborted();
       const chunk = await db.rows<{ id: Id }>(
@@ -159,11 +170,12 @@ export async function findOrphans(search: OrphanSearch, tables: string[], remove
         false,
       );
       const removed =
-        removeIn === undefined || ids.length === 0 ? [] : await db.transaction((tx) => remove(tx, ids));
+        removeIn === undefined || ids.length === 0 ? [] : await removeInParts(ids);
       orphans.count += ids.length;
       orphans.removed += removed.length;
       if (removeIn !== undefined) orphans.referredTo += ids.length - removed.length;
       orphans.examples = [...orphans.examples, ...ids.filter((id) => !removed.includes(id))].slice(0, 3);
+      onProgress?.((looked += chunk.length));
     }
     if (orphans.count > 0) found.unshift(orphans);
   }

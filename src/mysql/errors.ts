@@ -23,10 +23,13 @@ export const ER = {
 
 const MIGRATE = 'Run `landfall migrate`, or check the database name.';
 const GRANT = '`landfall doctor` prints the grants that are missing.';
+const ROOM = "Make room on the server's disk, or raise the limit of its tablespace.";
 const FIXES: Record<number, string> = {
+  1021: ROOM,
   1044: GRANT,
   1045: 'Check the user and password in LANDFALL_MYSQL_URL.',
   [ER.BAD_DB]: MIGRATE,
+  1114: ROOM,
   [ER.TABLE_ACCESS_DENIED]: GRANT,
   1143: GRANT,
   [ER.NO_SUCH_TABLE]: MIGRATE,

@@ -34,6 +34,9 @@ import { BloomFilter } from './bloom-filter.js';
 import type { Plan } from './plan.js';
 import { Spool } from './spool.js';
 
+/** The last counts clean rows and has no total. The others count events. */
+type Step = 'reading' | 'comparing versions' | 'settling' | 'looking for orphans';
+
 export interface ReplayOptions {
   db: Database;
   kafka: KafkaSettings;
@@ -49,7 +52,7 @@ export interface ReplayOptions {
   /** The plan holds every row that the pipeline has had. */
   whole: boolean;
   signal: AbortSignal;
-  onProgress?: (step: 'reading' | 'comparing versions' | 'settling', done: number, total: number) => void;
+  onProgress?: (step: Step, done: number, total?: number) => void;
 }
 
 export interface Replayed {
@@ -121,7 +124,8 @@ class Replay {
     if (!orphans || into !== undefined || !whole || ofUnknownSchema + inUnreadableBatches > 0) return null;
     const { pipeline } = this.plan;
     const isGiven = (table: string, id: Id): boolean => this.#ledger.has(table, id);
-    const search = { ...orphans, db, pipeline, sightings: this.#sightings, isGiven, signal };
+    const onProgress = (rows: number): void => this.options.onProgress?.('looking for orphans', rows);
+    const search = { ...orphans, db, pipeline, sightings: this.#sightings, isGiven, signal, onProgress };
     return findOrphans(search, pipeline.sink.tables, orphans.remove ? runId : undefined);
   }
 
