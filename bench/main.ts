@@ -13,6 +13,7 @@ import { idlePatch, ownEncoder, rawText } from './scenarios/internals.js';
 import { lag } from './scenarios/lag.js';
 import { latency } from './scenarios/latency.js';
 import { jobsLimit, limit } from './scenarios/limit.js';
+import { operators } from './scenarios/operators.js';
 import { poller } from './scenarios/poller.js';
 import { provenance } from './scenarios/provenance.js';
 import { rebuild } from './scenarios/rebuild.js';
@@ -45,6 +46,7 @@ const GROUPS: Scenario[][] = [
   [lag],
   [scale],
   [rebuild],
+  [operators],
 ];
 
 const options = readOptions(GROUPS.flat().map(({ name }) => name));

@@ -57,7 +57,7 @@ export function readOptions(names: string[]): Options {
     .option('--seconds <n>', 'length of a latency or idle round (default: 10)', multipleOf(1))
     .option(
       '--scale-rows <n>',
-      'rows for scale; rebuild takes half (default: 10 times --rows)',
+      'rows for scale; rebuild and operators take half (default: 10 times --rows)',
       multipleOf(4000),
     )
     .option('--scale-rounds <n>', 'rounds of scale and outbox (default: 3)', multipleOf(1))
