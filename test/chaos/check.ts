@@ -1,5 +1,6 @@
 // Compares the outcome with the expectation through plain mysql2, kafkajs and avsc, and none of Landfall's code.
-import { readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import avro from 'avsc';
 import kafkajs from 'kafkajs';
 import type { Connection } from 'mysql2/promise';
@@ -51,10 +52,10 @@ export function checkCleanTables(mysql: Connection, expected: Expectation) {
 }
 
 /** Staging's marks, and Landfall's own tables. */
-export function checkBookkeeping(mysql: Connection, { titles, parked }: Expectation, purged: boolean) {
+export function checkBookkeeping(mysql: Connection, { titles, parked }: Expectation, mayRecount: boolean) {
   const [categories, searches] = [titles.t_category_rankings.size, titles.t_sq_rankings.size - parked.size];
-  // A purged row has no done mark, so it may count again when its event comes again.
-  const synced = purged
+  // A row that has left staging has no done mark, so it may count again when its event comes again. So may a mended one.
+  const synced = mayRecount
     ? `LEAST(SUM(synced), IF(pipeline = 'search-rankings', ${searches}, ${categories}))`
     : 'SUM(synced)';
   return runChecks(mysql, [
@@ -76,7 +77,7 @@ export function checkBookkeeping(mysql: Connection, { titles, parked }: Expectat
     [
       'rows counted as synced',
       [`category-rankings ${categories}`, `search-rankings ${searches}`],
-      `SELECT pipeline, ${synced} FROM landfall_tallies WHERE pipeline <> 'jobs' GROUP BY pipeline`,
+      `SELECT pipeline, ${synced} FROM landfall_tallies WHERE pipeline <> 'jobs' AND path <> 'undo' GROUP BY pipeline`,
     ],
   ]);
 }
@@ -100,27 +101,43 @@ async function readTopics(kafka: kafkajs.Kafka, topics: string[]) {
   const [admin, consumer] = [kafka.admin(), kafka.consumer({ groupId: 'chaos-check', maxWaitTimeInMs: 100 })];
   await Promise.all([admin.connect(), consumer.connect()]);
   let left = 0;
-  for (const topic of topics)
-    for (const { high } of await admin.fetchTopicOffsets(topic)) left += Number(high);
-  const values = new Map(topics.map((topic) => [topic, [] as Buffer[]]));
+  const ends = new Map<string, number>();
+  for (const topic of topics) {
+    for (const { low, high } of await admin.fetchTopicOffsets(topic)) {
+      left += Number(high) - Number(low);
+      ends.set(topic, (ends.get(topic) ?? 0) + Number(high));
+    }
+  }
+  const values = new Map(topics.map((topic) => [topic, new Map<string, Buffer>()]));
   await consumer.subscribe({ topics, fromBeginning: true });
   await new Promise<void>((resolve, reject) => {
     if (left === 0) return resolve();
     consumer.on(consumer.events.CRASH, ({ payload }) => reject(payload.error));
-    const eachMessage = ({ topic, message }: kafkajs.EachMessagePayload) => {
-      values.get(topic)!.push(message.value!);
+    const eachMessage = ({ topic, partition, message }: kafkajs.EachMessagePayload) => {
+      values.get(topic)!.set(`${partition} ${message.offset}`, message.value!);
       if (--left === 0) resolve();
       return Promise.resolve();
     };
     consumer.run({ autoCommit: false, eachMessage }).catch(reject);
   });
   await Promise.all([admin.disconnect(), consumer.disconnect()]);
-  return values;
+  return { values, ends };
 }
 
-/** Every committed version must be there as the binlog showed it, and nothing else. Repeats are allowed. */
-export async function checkTopics(kafka: kafkajs.Kafka, prefix: string, expected: Expectation) {
-  const topics = await readTopics(
+/** A topic's archived events, by partition and offset. */
+export async function readArchive(dir: string) {
+  const events = new Map<string, any>();
+  const names = existsSync(dir) ? readdirSync(dir, { recursive: true, encoding: 'utf8' }) : [];
+  for (const name of names.filter((one) => one.endsWith('.avro'))) {
+    for await (const entry of avro.createFileDecoder(join(dir, name)))
+      events.set(`${entry.partition} ${entry.offset}`, entry);
+  }
+  return events;
+}
+
+/** Every committed version must be in Kafka or the archive as the binlog showed it, and nothing else. Repeats are allowed. */
+export async function checkTopics(kafka: kafkajs.Kafka, archiveDir: string, prefix: string, expected: Expectation) {
+  const { values, ends } = await readTopics(
     kafka,
     Object.keys(SCHEMAS).map((table) => `${prefix}.${table}`),
   );
@@ -130,13 +147,18 @@ export async function checkTopics(kafka: kafkajs.Kafka, prefix: string, expected
     const type = avro.Type.forSchema(JSON.parse(readFileSync(file, 'utf8')));
     const wanted = expected.titles[table as keyof typeof SCHEMAS];
     const found = new Set<string>();
-    for (const value of topics.get(`${prefix}.${table}`)!) {
-      // The single-object encoding's marker and fingerprint take ten bytes.
-      const { op, row, extra } = type.fromBuffer(value.subarray(10));
+    const topic = `${prefix}.${table}`;
+    const events = await readArchive(join(archiveDir, topic));
+    // The single-object encoding's marker and fingerprint take ten bytes.
+    for (const [place, value] of values.get(topic)!) events.set(place, type.fromBuffer(value.subarray(10)));
+    if (events.size !== ends.get(topic))
+      result.findings.push(`topic of ${table}: ${events.size} of ${ends.get(topic)} offsets are left`);
+    for (const { op, row, extra } of events.values()) {
       const title = row?.data_payload ? JSON.parse(row.data_payload).employment_type : (row ?? extra).title;
       result.events++;
-      // A sweep's copy must not stand in for an event that the reader lost.
-      if (op === 'snapshot' && wanted.has(title)) continue;
+      // The copy of a sweep, or of a restore, must not stand in for an event that the reader lost.
+      const isCopy = op === 'snapshot' || Boolean(row?.status ?? row?.fk_job_id);
+      if (isCopy && wanted.has(title)) continue;
       if (found.has(title)) result.repeats++;
       found.add(title);
     }

@@ -1,4 +1,4 @@
-// What only a cluster can suffer, and what an operator does beside the load.
+// What only a cluster can suffer, and purges of staging.
 import kafkajs, { type Admin } from 'kafkajs';
 import type { TestCluster } from '../support/cluster.js';
 import { withAdmin } from '../support/operator.js';
@@ -181,17 +181,6 @@ export function clusterFaults(cluster: TestCluster): Kind[] {
         ])
           await until(() => connection.query(sql), sql, PATIENCE_MS);
         return () => connection.end();
-      },
-    },
-    {
-      target: 'Replay',
-      name: 'beside the load',
-      copies: 8,
-      inflict({ app, dice, fleet }, { alongside }) {
-        const { name } = dice.draw([...app.settings.pipelines]);
-        const excused = alongside.some((other) => other.target !== 'Landfall');
-        const replaying = fleet.replay(name, excused);
-        return Promise.resolve(() => replaying);
       },
     },
   ];

@@ -5,22 +5,26 @@ import type { TestMysql } from '../support/servers.js';
 import { connect } from './crawler.js';
 import type { Dice } from './dice.js';
 import type { Fleet } from './fleet.js';
+import type { Operator } from './operators.js';
 
 export interface World {
   app: TestDeployment;
   fleet: Fleet;
+  operator: Operator;
   /** Chooses topics and brokers. */
   dice: Dice;
 }
 
 export interface Kind {
   /** Faults overlap only if their targets differ. */
-  target: 'Landfall' | 'Kafka' | 'MySQL' | 'Link' | 'Replay';
+  target: 'Landfall' | 'Kafka' | 'MySQL' | 'Link' | 'Operator';
   name: string;
   /** It lasts longer, because it shows only once a timeout has passed. */
   slow?: boolean;
   /** How often it comes in one pass through all kinds. By default, once. */
   copies?: number;
+  /** The name of a kind that it never overlaps. */
+  notWith?: string;
   /** Gives the way to end the fault. */
   inflict(world: World, occasion: { instance: number; alongside: Kind[] }): Promise<() => unknown>;
 }
@@ -80,6 +84,8 @@ export const mysqlFaults = (mysql: TestMysql): Kind[] => [
   },
 ];
 
+const mayOverlap = (a: Kind, b: Kind) => a.target !== b.target && a.notWith !== b.name && b.notWith !== a.name;
+
 /**
  * Rounds of faults that overlap, each on another target. They are dealt from a deck of all kinds.
  * A fault may join any of the last `reach` rounds, so a greater reach gives fewer and fuller ones.
@@ -93,7 +99,7 @@ export function plan(dice: Dice, kinds: Kind[], count: number, reach: number): F
     // After the first ten, some freezes outlast every timeout.
     const long = kind.name.endsWith('frozen') && planned >= 10 && dice.oneIn(3);
     const forMs = long ? dice.between(12_000, 25_000) : dice.between(1000, 4000) * (kind.slow ? 3 : 1);
-    const round = rounds.slice(-reach).find((one) => one.every(({ target }) => target !== kind.target));
+    const round = rounds.slice(-reach).find((one) => one.every((other) => mayOverlap(kind, other)));
     const joins = round && !dice.oneIn(3 * reach);
     const fault = { ...kind, instance: dice.below(2), afterMs: dice.below(2500), forMs };
     if (joins) round.push(fault);

@@ -1,10 +1,9 @@
 import { appendFileSync } from 'node:fs';
 import type { TestDeployment } from '../support/deployment.js';
 
-/** Two instances of the built command, the replays beside them, and whatever they did that no outage excuses. */
+/** Two instances of the built command, the commands beside them, and whatever they did that no outage excuses. */
 export class Fleet {
   readonly findings: string[] = [];
-  readonly replays = { finished: 0, brokenOff: 0 };
   readonly #instances;
 
   constructor(
@@ -16,10 +15,10 @@ export class Fleet {
   }
 
   #start() {
-    return this.#command(['run', '--only', 'reader,processors,reconciler']);
+    return this.#spawn(['run', '--only', 'reader,processors,reconciler']);
   }
 
-  #command(args: string[]) {
+  #spawn(args: string[]) {
     const command = this.app.start(args);
     const { logFile } = this;
     if (logFile) command.child.stderr.on('data', (text) => appendFileSync(logFile, text));
@@ -31,12 +30,14 @@ export class Fleet {
     if (trace) this.findings.push(`a stack trace in the log: ${trace}`);
   }
 
-  /** A replay is `excused` if a server fails meanwhile. It may then end with an error, as long as it does no harm. */
-  async replay(pipeline: string, excused: boolean) {
-    const { code, stderr } = await this.#command(['replay', pipeline, '--allow-partial']).exited;
-    this.replays[code === 0 ? 'finished' : 'brokenOff']++;
-    if (code !== 0 && !excused) this.findings.push(`a replay failed: ${stderr}`);
-    this.#checkLog(stderr);
+  /** Runs a command to its end, or kills it. The code of a killed one is null. */
+  async command(args: string[], killAfterMs?: number) {
+    const { child, exited } = this.#spawn(args);
+    const timer = killAfterMs && setTimeout(() => child.kill('SIGKILL'), killAfterMs);
+    const result = await exited;
+    clearTimeout(timer);
+    this.#checkLog(result.stderr);
+    return result;
   }
 
   ready() {

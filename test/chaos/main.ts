@@ -1,5 +1,7 @@
 // Feeds rows while Landfall, Kafka and MySQL are killed and frozen at random, then checks the outcome.
 import { randomInt } from 'node:crypto';
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { startCluster } from '../support/cluster.js';
 import { createDeployment, type TestDeployment } from '../support/deployment.js';
@@ -13,6 +15,7 @@ import { connect, crawl } from './crawler.js';
 import { diceFor } from './dice.js';
 import { LANDFALL_FAULTS, mysqlFaults, plan, serverFaults, suffer, type Kind } from './faults.js';
 import { Fleet } from './fleet.js';
+import { Operator, OPERATOR_TASKS } from './operators.js';
 import { TABLES, type Expectation } from './workload.js';
 
 function whole(text: string) {
@@ -24,8 +27,9 @@ const options = new Command('npm run chaos --')
   .option('--seed <number>', 'decides the rows and the faults', whole, randomInt(1e9))
   .option('--faults <number>', 'how many to inflict', whole, 20)
   .addOption(
-    new Option('--brokers <number>', 'three add the faults of a cluster').choices(['1', '3']).default('1'),
+    new Option('--brokers <number>', "three add a cluster's faults and an operator").choices(['1', '3']).default('1'),
   )
+  .option('--only <words>', 'inflict only the faults whose names match this pattern')
   .option('--minutes <number>', 'begin no fault after this long', whole)
   .option('--pause <ms>', 'between two transactions of the crawler', whole, 80)
   .option('--log <file>', "append the instances' logs to it")
@@ -36,6 +40,7 @@ const options = new Command('npm run chaos --')
     seed: number;
     faults: number;
     brokers: string;
+    only?: string;
     minutes?: number;
     pause: number;
     log?: string;
@@ -78,7 +83,7 @@ async function checkRebuild(app: TestDeployment, mysqlUrl: string, expected: Exp
   return findings.map((finding) => `rebuilt ${finding}`);
 }
 
-async function chaos({ seed, faults, brokers, minutes = Infinity, pause, log }: typeof options) {
+async function chaos({ seed, faults, brokers, only = '', minutes = Infinity, pause, log }: typeof options) {
   say(`seed ${seed}: starting MySQL, Kafka and two instances of Landfall`);
   await requireServers();
   const starting = startBrokers(Number(brokers));
@@ -88,7 +93,10 @@ async function chaos({ seed, faults, brokers, minutes = Infinity, pause, log }: 
     { mysqlUrl: mysql.url, kafkaBrokers: kafka.brokers },
     { sql: TABLES, env: { LANDFALL_RECONCILE_INTERVAL: '3s', LANDFALL_KAFKA_PARTITIONS: '4' } },
   );
-  const fleet = new Fleet(app, log);
+  const archiveDir = join(app.dir, 'archive');
+  mkdirSync(archiveDir);
+  Object.assign(app.env, { LANDFALL_ARCHIVE_DIR: archiveDir });
+  const [fleet, operator] = [new Fleet(app, log), new Operator()];
   await fleet.ready();
 
   const enough = new AbortController();
@@ -100,8 +108,9 @@ async function chaos({ seed, faults, brokers, minutes = Infinity, pause, log }: 
   // A broker's faults take longest, so several others are dealt to go with each.
   const times = (copies: number, kinds: Kind[]) =>
     inCluster ? kinds.map((kind) => ({ copies, ...kind })) : kinds;
-  const kinds = [...times(4, LANDFALL_FAULTS), ...times(2, kafka.faults), ...times(3, mysqlFaults(mysql))];
-  const world = { app, fleet, dice: diceFor(seed, 'victims') };
+  const kinds = [...times(4, LANDFALL_FAULTS), ...times(2, kafka.faults), ...times(3, mysqlFaults(mysql)), ...(inCluster ? OPERATOR_TASKS : [])].filter(({ target, name }) => new RegExp(only).test(`${target} ${name}`));
+  if (kinds.length === 0) throw new Error(`No fault's name matches ${only}.`);
+  const world = { app, fleet, operator, dice: diceFor(seed, 'victims') };
   for (const round of plan(diceFor(seed, 'faults'), kinds, faults, inCluster ? 10 : 1)) {
     const names = round.map(({ target, name }) => `${target} ${name}`);
     say(names.join(', '));
@@ -122,16 +131,16 @@ async function chaos({ seed, faults, brokers, minutes = Infinity, pause, log }: 
   findings.push(
     ...fleet.findings,
     ...(await checkCleanTables(connection, expected)),
-    ...(await checkBookkeeping(connection, expected, 'MySQL staging purged' in inflicted)),
+    ...(await checkBookkeeping(connection, expected, Object.keys(inflicted).some((name) => /purged|prunes|mends/.test(name)))),
   );
   connection.destroy();
   findings.push(...(await checkRebuild(app, mysql.url, expected)));
-  const topics = await checkTopics(plainKafka(app.settings.kafka!), `${app.name}.${app.name}`, expected);
+  const topics = await checkTopics(plainKafka(app.settings.kafka!), archiveDir, `${app.name}.${app.name}`, expected);
   const rows = Object.values(expected.titles).reduce((sum, { size }) => sum + size, 0);
   return {
     seed,
     inflicted,
-    replays: fleet.replays,
+    commands: operator.tallies,
     rows,
     parked: expected.parked.size,
     ...topics,
@@ -142,12 +151,14 @@ async function chaos({ seed, faults, brokers, minutes = Infinity, pause, log }: 
 const result = { ...(await chaos(options)), seconds: seconds() };
 if (options.json) console.log(JSON.stringify(result, null, 2));
 else {
-  const { seed, inflicted, replays, rows, parked, events, repeats, findings } = result;
+  const { seed, inflicted, commands, rows, parked, events, repeats, findings } = result;
   const faults = Object.values(inflicted).reduce((sum, count) => sum + count, 0);
   console.log(`Seed ${seed}: ${faults} faults in ${result.seconds} s.`);
   for (const name of Object.keys(inflicted).sort()) console.log(`  ${inflicted[name]} × ${name}`);
-  if (replays.finished + replays.brokenOff > 0)
-    console.log(`Replays: ${replays.finished} finished, ${replays.brokenOff} broken off by another fault.`);
+  for (const name of Object.keys(commands).sort()) {
+    const { finished, killed, brokenOff, touched } = commands[name]!;
+    console.log(`${name}: ${killed} killed, ${brokenOff} broken off, ${finished} finished, which wrote or deleted ${touched}.`);
+  }
   console.log(
     `${rows} rows committed, ${parked} of them bad on purpose. ${events} events, ${repeats} of them repeats.`,
   );

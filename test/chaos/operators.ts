@@ -1,0 +1,107 @@
+// What an operator does beside the load. Half of the commands are killed midway, and each is run until it ends well.
+import { setTimeout } from 'node:timers/promises';
+import { until } from '../support/until.js';
+import { connect } from './crawler.js';
+import type { Kind, World } from './faults.js';
+
+const PATIENCE_MS = 180_000;
+/** By pipeline, a clean table and a column of it that the final check reads. */
+const CHECKED = {
+  jobs: ['jobs', 'position'],
+  'category-rankings': ['product_category_rankings', 'product_name'],
+  'search-rankings': ['product_search_query_rankings', 'product_name'],
+} as const;
+
+export interface Tally {
+  finished: number;
+  killed: number;
+  /** By a fault of a server, or because the topics were not complete yet. */
+  brokenOff: number;
+  /** The rows or events that the finished ones inserted, changed, moved or deleted. */
+  touched: number;
+}
+
+const TOUCHED = /"(?:inserted|changed|restored|removed|deleted|rows)": (\d+)/g;
+
+/** Runs the commands, and keeps count by the first word of each. */
+export class Operator {
+  readonly tallies: Record<string, Tally> = {};
+  readonly #lastedMs = new Map<string, number>();
+
+  /** Gives what the command printed. It is `excused` from failing while a server does. */
+  async run({ fleet, dice }: World, line: string[], excused: boolean) {
+    const [name, args] = [line[0]!, [...line, '--json']];
+    const tally = (this.tallies[name] ??= { finished: 0, killed: 0, brokenOff: 0, touched: 0 });
+    // The first third or so of a command's time goes into its start.
+    const killAfterMs = (dice.between(35, 95) / 100) * (this.#lastedMs.get(name) ?? 2000);
+    if (dice.oneIn(2) && (await fleet.command(args, killAfterMs)).code === null) tally.killed++;
+    for (const deadline = Date.now() + PATIENCE_MS; ; await setTimeout(1000)) {
+      const startedAt = Date.now();
+      const { code, stdout, stderr } = await fleet.command(args);
+      if (code === 0) {
+        if (!excused || !this.#lastedMs.has(name)) this.#lastedMs.set(name, Date.now() - startedAt);
+        tally.finished++;
+        for (const [, count] of stdout.matchAll(TOUCHED)) tally.touched += Number(count);
+        return JSON.parse(stdout);
+      }
+      const isEarly = /would be partial|"partial": true/.test(stdout + stderr);
+      if (!(excused || isEarly) || Date.now() > deadline)
+        throw new Error(`landfall ${line.join(' ')} failed: ${stderr}${stdout}`);
+      tally.brokenOff++;
+    }
+  }
+}
+
+type Run = (...line: string[]) => Promise<any>;
+
+function task(name: string, copies: number, work: (run: Run, world: World) => Promise<unknown>): Kind {
+  return {
+    target: 'Operator',
+    name,
+    copies,
+    inflict(world, { alongside }) {
+      const excused = alongside.some((other) => other.target !== 'Landfall');
+      const working = work((...line) => world.operator.run(world, line, excused), world);
+      // It is awaited only once the fault's time is over.
+      working.catch(() => undefined);
+      return Promise.resolve(() => working);
+    },
+  };
+}
+
+async function query({ app }: World, sql: string) {
+  const once = async () => {
+    const connection = await connect(app.env.LANDFALL_MYSQL_URL);
+    return (await connection.query<any[]>(sql).finally(() => connection.destroy()))[0];
+  };
+  return until(once, sql, PATIENCE_MS);
+}
+
+const anyPipeline = ({ dice }: World) => dice.draw(Object.keys(CHECKED) as (keyof typeof CHECKED)[]);
+
+export const OPERATOR_TASKS: Kind[] = [
+  task('replays', 3, (run, world) => run('replay', anyPipeline(world), '--allow-partial')),
+  task('removes orphans', 1, async (run, world) => {
+    const { pipelines } = await run('replay', anyPipeline(world), '--remove-orphans');
+    // No transform has changed, so there are none. A later replay would hide the loss.
+    if (pipelines[0].orphans.length > 0) throw new Error(`false orphans: ${JSON.stringify(pipelines)}`);
+  }),
+  task('mends rows, undoes that and mends them again', 1, async (run, world) => {
+    const pipeline = anyPipeline(world);
+    const [table, column] = CHECKED[pipeline];
+    await query(world, `UPDATE ${table} SET ${column} = 'spoilt' ORDER BY id LIMIT 2500`);
+    const mended = await run('replay', pipeline, '--allow-partial');
+    if (mended.run !== null) await run('undo', `${mended.run}`);
+    // A row whose newest version has yet to reach its topic is mended only by a later replay.
+    const isWhole = async () =>
+      (await query(world, `SELECT 1 FROM ${table} WHERE ${column} = 'spoilt' LIMIT 1`)).length === 0;
+    for (let tries = 0; tries === 0 || !(await isWhole()); tries++) {
+      if (tries === 10) throw new Error(`replays leave spoilt rows in ${table}`);
+      await run('replay', pipeline);
+    }
+  }),
+  // A version that has left staging before it is published cannot be known to a restore.
+  { ...task('restores', 1, (run) => run('restore')), notWith: 'staging purged' },
+  task('prunes', 2, (run) => run('prune', '--older-than', '5s', '--yes')),
+  task('archives', 2, (run) => run('archive', '--older-than', '5s', '--yes')),
+];
