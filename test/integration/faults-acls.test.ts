@@ -9,19 +9,21 @@ import { createDeployment } from '../support/deployment.js';
 import { CLEAN, consumed, failuresOf, RANKINGS_ONLY, STAGING, topicLength } from '../support/faults.js';
 import { withAdmin } from '../support/operator.js';
 import { emptyTables, published } from '../support/published.js';
+import { addArchive, held, report } from '../support/retention.js';
 import { categoryRow, many } from '../support/rows.js';
 import { KAFKA_VERSION } from '../support/server-controls.js';
 import { kafkaTool, startKafka, type TestKafka } from '../support/servers.js';
 import { until } from '../support/until.js';
 
 const { AclOperationTypes: Operation, AclResourceTypes: Resource } = kafkajs;
-const DOCUMENTED = [
+type Rights = [kafkajs.AclResourceTypes, kafkajs.AclOperationTypes[]][];
+const DOCUMENTED: Rights = [
   [
     Resource.TOPIC,
     [Operation.DESCRIBE, Operation.DESCRIBE_CONFIGS, Operation.CREATE, Operation.READ, Operation.WRITE],
   ],
   [Resource.GROUP, [Operation.DESCRIBE, Operation.READ]],
-] as const;
+];
 const SECRET = 'hush-scram';
 const PLAIN_LOGIN =
   'org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="admin"';
@@ -47,8 +49,8 @@ async function addScramUser(mechanism: string) {
   rmSync(file);
 }
 
-function allowPrefix(prefix: string) {
-  const acl = DOCUMENTED.flatMap(([resourceType, operations]) =>
+function allowPrefix(prefix: string, rights: Rights = DOCUMENTED) {
+  const acl = rights.flatMap(([resourceType, operations]) =>
     operations.map((operation) => ({
       resourceType,
       resourceName: `${prefix}.`,
@@ -131,6 +133,78 @@ describe.skipIf(/^3\.[0-4]\./.test(KAFKA_VERSION ?? ''))('with SCRAM and the doc
     await emptyTables(t, [STAGING, CLEAN]);
     expect(await t.cli(['replay'])).toMatchObject({ code: 0 });
     expect(await t.count(CLEAN)).toBe(40);
+  });
+
+  it('archive, prune, undo and restore each need just the rights that are listed for them', async () => {
+    await using t = await deployWith('scram-sha-512');
+    await allowPrefix(t.name);
+    addArchive(t);
+    const [own, crawler, copy, user] = [t.name, `${t.name}_crawler`, `${t.name}_copy`, t.name];
+    const [staging, clean] = [`${crawler}.${STAGING}`, `${crawler}.${CLEAN}`];
+    Object.assign(t.env, { LANDFALL_RANKINGS_DATABASE: crawler });
+    await until(async () => (await t.cli(['migrate'])).code === 0, 'the ACLs to take effect');
+    const admin = await t.connect();
+    await using _ = {
+      [Symbol.asyncDispose]: async () =>
+        void (await admin.query(`DROP USER ${user}; DROP DATABASE ${crawler}; DROP DATABASE IF EXISTS ${copy}`)),
+    };
+    await admin.query(`CREATE USER ${user} IDENTIFIED BY 'least'`);
+    t.env.LANDFALL_MYSQL_URL = `mysql://${user}:least@${new URL(inject('mysqlUrl')).host}/${own}`;
+    const grant = (...rights: string[]) => admin.query(rights.map((one) => `GRANT ${one} TO ${user};`).join(''));
+    await grant(
+      'REPLICATION SLAVE, REPLICATION CLIENT ON *.*',
+      `SELECT, INSERT, UPDATE, DELETE, CREATE TEMPORARY TABLES ON ${own}.*`,
+      `SELECT ON ${crawler}.*`,
+      `UPDATE ON ${staging}`,
+      `INSERT, UPDATE ON ${crawler}.category_rankings`,
+      `INSERT, UPDATE ON ${clean}`,
+    );
+    /** The command names what it lacks, and works once it has that. */
+    const needs = async (line: string, ...rights: string[]) => {
+      expect(await t.cli(line.split(' ')), line).toMatchObject({
+        code: 1,
+        stderr: expect.stringMatching(/^MySQL: .*denied/),
+      });
+      await grant(...rights);
+      expect(await report(t, line), line).toMatchObject({ code: 0 });
+    };
+    const service = t.start(['run']);
+    await service.ready();
+    await published(t);
+    await admin.query(`USE ${crawler}`);
+    await t.insert(STAGING, many(40, categoryRow), admin);
+    await until(async () => (await t.count(clean)) === 40, 'the clean rows');
+    await published(t);
+    await service.stop();
+
+    await admin.query(`DELETE FROM ${clean} LIMIT 10; UPDATE ${clean} SET price = 0`);
+    expect(await report(t, 'replay --fill-only')).toMatchObject({ code: 0 });
+    await needs('undo last', `DELETE ON ${clean}`, `DELETE ON ${crawler}.category_rankings`);
+    expect(await t.count(clean)).toBe(30);
+    expect(await report(t, 'replay --remove-orphans')).toMatchObject({ code: 0 });
+    await needs(`replay --into ${copy}`, `CREATE, REFERENCES, SELECT, INSERT, UPDATE ON ${copy}.*`);
+
+    const archive = `archive --older-than 1ms --yes`;
+    expect(await report(t, archive)).toMatchObject({
+      code: 1,
+      failures: [{ message: expect.stringMatching(/Allow Delete on the topic/) }],
+    });
+    await allowPrefix(t.name, [[Resource.TOPIC, [Operation.DELETE]]]);
+    await until(async () => (await report(t, archive)).code === 0, 'the ACL to take effect');
+    expect(await held({ ...t, name: crawler })).toBe(0);
+
+    // The account must see a foreign key that would cascade.
+    const prune = 'prune --older-than 1ms --yes';
+    await admin.query(`CREATE TABLE notes SELECT id FROM ${STAGING};
+      ALTER TABLE notes ADD FOREIGN KEY (id) REFERENCES ${STAGING} (id) ON DELETE CASCADE`);
+    expect((await t.cli(prune.split(' '))).stderr).toContain('.notes has a foreign key');
+    await admin.query('DROP TABLE notes');
+    await needs(prune, `DELETE ON ${staging}`);
+    expect(await t.count(staging)).toBe(1);
+
+    await admin.query(`DROP DATABASE ${own}; DROP DATABASE ${crawler}`);
+    await needs('restore', `CREATE ON ${own}.*`, `CREATE, REFERENCES, INSERT ON ${crawler}.*`);
+    expect([await t.count(staging), await t.count(`${clean} WHERE price > 0`)]).toEqual([40, 40]);
   });
 
   it('a wrong password and a missing ACL are each named', async () => {
