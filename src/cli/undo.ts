@@ -57,7 +57,10 @@ export function addUndoCommand(program: Command): void {
           progress.clear(),
         );
         if (json) return printJson({ run: run.id, tables });
-        if (tables.length === 0) return printLines([`Run ${run.id} has nothing left to take back. \`landfall undo\` lists the earlier ones.`]);
+        if (tables.length === 0)
+          return printLines([
+            `Run ${run.id} has nothing left to take back. \`landfall undo\` lists the earlier ones.`,
+          ]);
         const rows = tables.map((one) => [
           one.table,
           one.restored,

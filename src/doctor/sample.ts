@@ -53,7 +53,14 @@ export async function trySample(tx: Transaction, survey: Survey, size: number): 
     rows: () => Promise.resolve([]),
     run: (...args) => tx.run(...args),
   };
-  const target: Target = { tx: looks ? tx : blind, table, writes: 'none', fresh: true, inPlace: true, byKeyOnly: true };
+  const target: Target = {
+    tx: looks ? tx : blind,
+    table,
+    writes: 'none',
+    fresh: true,
+    inPlace: true,
+    byKeyOnly: true,
+  };
   const sample: Sample = { rows: 0, done: 0, notFound: 0, problems: [] };
   const count = (problem: Problem, parks: boolean, { stagingId }: Item): void => {
     const known = sample.problems.find((one) => one.field === problem.field && one.cause === problem.cause);

@@ -150,7 +150,9 @@ export async function findOrphans(search: OrphanSearch, tables: string[], remove
     };
     // An undo entry holds whole rows, and its size is limited.
     const removeInParts = (ids: Id[]): Promise<Id[]> =>
-      db.transaction((tx) => remove(tx, ids)).catch(async (error: unknown) => {
+      db
+        .transaction((tx) => remove(tx, ids))
+        .catch(async (error: unknown) => {
           if (!(error instanceof TooManyBytes)) throw error;
           const half = ids.length >> 1;
           return [...(await removeInParts(ids.slice(0, half))), ...(await removeInParts(ids.slice(half)))];
@@ -169,8 +171,7 @@ export async function findOrphans(search: OrphanSearch, tables: string[], remove
         chunk.map(({ id }) => id).filter((id) => !isGiven(name, id)),
         false,
       );
-      const removed =
-        removeIn === undefined || ids.length === 0 ? [] : await removeInParts(ids);
+      const removed = removeIn === undefined || ids.length === 0 ? [] : await removeInParts(ids);
       orphans.count += ids.length;
       orphans.removed += removed.length;
       if (removeIn !== undefined) orphans.referredTo += ids.length - removed.length;

@@ -136,7 +136,12 @@ export async function readArchive(dir: string) {
 }
 
 /** Every committed version must be in Kafka or the archive as the binlog showed it, and nothing else. Repeats are allowed. */
-export async function checkTopics(kafka: kafkajs.Kafka, archiveDir: string, prefix: string, expected: Expectation) {
+export async function checkTopics(
+  kafka: kafkajs.Kafka,
+  archiveDir: string,
+  prefix: string,
+  expected: Expectation,
+) {
   const { values, ends } = await readTopics(
     kafka,
     Object.keys(SCHEMAS).map((table) => `${prefix}.${table}`),

@@ -84,7 +84,8 @@ export const mysqlFaults = (mysql: TestMysql): Kind[] => [
   },
 ];
 
-const mayOverlap = (a: Kind, b: Kind) => a.target !== b.target && a.notWith !== b.name && b.notWith !== a.name;
+const mayOverlap = (a: Kind, b: Kind) =>
+  a.target !== b.target && a.notWith !== b.name && b.notWith !== a.name;
 
 /**
  * Rounds of faults that overlap, each on another target. They are dealt from a deck of all kinds.

@@ -27,7 +27,9 @@ const options = new Command('npm run chaos --')
   .option('--seed <number>', 'decides the rows and the faults', whole, randomInt(1e9))
   .option('--faults <number>', 'how many to inflict', whole, 20)
   .addOption(
-    new Option('--brokers <number>', "three add a cluster's faults and an operator").choices(['1', '3']).default('1'),
+    new Option('--brokers <number>', "three add a cluster's faults and an operator")
+      .choices(['1', '3'])
+      .default('1'),
   )
   .option('--only <words>', 'inflict only the faults whose names match this pattern')
   .option('--minutes <number>', 'begin no fault after this long', whole)
@@ -108,7 +110,12 @@ async function chaos({ seed, faults, brokers, only = '', minutes = Infinity, pau
   // A broker's faults take longest, so several others are dealt to go with each.
   const times = (copies: number, kinds: Kind[]) =>
     inCluster ? kinds.map((kind) => ({ copies, ...kind })) : kinds;
-  const kinds = [...times(4, LANDFALL_FAULTS), ...times(2, kafka.faults), ...times(3, mysqlFaults(mysql)), ...(inCluster ? OPERATOR_TASKS : [])].filter(({ target, name }) => new RegExp(only).test(`${target} ${name}`));
+  const kinds = [
+    ...times(4, LANDFALL_FAULTS),
+    ...times(2, kafka.faults),
+    ...times(3, mysqlFaults(mysql)),
+    ...(inCluster ? OPERATOR_TASKS : []),
+  ].filter(({ target, name }) => new RegExp(only).test(`${target} ${name}`));
   if (kinds.length === 0) throw new Error(`No fault's name matches ${only}.`);
   const world = { app, fleet, operator, dice: diceFor(seed, 'victims') };
   for (const round of plan(diceFor(seed, 'faults'), kinds, faults, inCluster ? 10 : 1)) {
@@ -131,11 +138,20 @@ async function chaos({ seed, faults, brokers, only = '', minutes = Infinity, pau
   findings.push(
     ...fleet.findings,
     ...(await checkCleanTables(connection, expected)),
-    ...(await checkBookkeeping(connection, expected, Object.keys(inflicted).some((name) => /purged|prunes|mends/.test(name)))),
+    ...(await checkBookkeeping(
+      connection,
+      expected,
+      Object.keys(inflicted).some((name) => /purged|prunes|mends/.test(name)),
+    )),
   );
   connection.destroy();
   findings.push(...(await checkRebuild(app, mysql.url, expected)));
-  const topics = await checkTopics(plainKafka(app.settings.kafka!), archiveDir, `${app.name}.${app.name}`, expected);
+  const topics = await checkTopics(
+    plainKafka(app.settings.kafka!),
+    archiveDir,
+    `${app.name}.${app.name}`,
+    expected,
+  );
   const rows = Object.values(expected.titles).reduce((sum, { size }) => sum + size, 0);
   return {
     seed,
@@ -157,7 +173,9 @@ else {
   for (const name of Object.keys(inflicted).sort()) console.log(`  ${inflicted[name]} × ${name}`);
   for (const name of Object.keys(commands).sort()) {
     const { finished, killed, brokenOff, touched } = commands[name]!;
-    console.log(`${name}: ${killed} killed, ${brokenOff} broken off, ${finished} finished, which wrote or deleted ${touched}.`);
+    console.log(
+      `${name}: ${killed} killed, ${brokenOff} broken off, ${finished} finished, which wrote or deleted ${touched}.`,
+    );
   }
   console.log(
     `${rows} rows committed, ${parked} of them bad on purpose. ${events} events, ${repeats} of them repeats.`,

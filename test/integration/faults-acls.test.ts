@@ -146,11 +146,14 @@ describe.skipIf(/^3\.[0-4]\./.test(KAFKA_VERSION ?? ''))('with SCRAM and the doc
     const admin = await t.connect();
     await using _ = {
       [Symbol.asyncDispose]: async () =>
-        void (await admin.query(`DROP USER ${user}; DROP DATABASE ${crawler}; DROP DATABASE IF EXISTS ${copy}`)),
+        void (await admin.query(
+          `DROP USER ${user}; DROP DATABASE ${crawler}; DROP DATABASE IF EXISTS ${copy}`,
+        )),
     };
     await admin.query(`CREATE USER ${user} IDENTIFIED BY 'least'`);
     t.env.LANDFALL_MYSQL_URL = `mysql://${user}:least@${new URL(inject('mysqlUrl')).host}/${own}`;
-    const grant = (...rights: string[]) => admin.query(rights.map((one) => `GRANT ${one} TO ${user};`).join(''));
+    const grant = (...rights: string[]) =>
+      admin.query(rights.map((one) => `GRANT ${one} TO ${user};`).join(''));
     await grant(
       'REPLICATION SLAVE, REPLICATION CLIENT ON *.*',
       `SELECT, INSERT, UPDATE, DELETE, CREATE TEMPORARY TABLES ON ${own}.*`,

@@ -51,7 +51,7 @@ it('replay, its removal of orphans, undo and a copy', async () => {
   });
   const before = await whole(t, 'shops', 'orders', 'order_lines');
 
-  await failOnFullTable(t, 'replay --remove-orphans', 'landfall_undo', 'NEW.action = \'changed\'');
+  await failOnFullTable(t, 'replay --remove-orphans', 'landfall_undo', "NEW.action = 'changed'");
   expect(await killUntilDone(t, 'replay --remove-orphans', 16)).toBeGreaterThan(0);
   expect(await ordersIn(t)).toEqual(right);
   expect(await t.count('order_lines')).toBe(ROWS);
@@ -95,7 +95,9 @@ it('archive, prune, and a restore from what they leave', async () => {
   await t.insert('locations', [{ id: 7, zipcode: '1070', city: 'Wien' }]);
   await stage(t, 'scrape_cache', many(ROWS, job));
 
-  expect(await killUntilDone(t, `${ARCHIVE} ${t.name}.jobs`, 5, () => expectNoEventLost(t, archive.dir))).toBeGreaterThan(0);
+  expect(
+    await killUntilDone(t, `${ARCHIVE} ${t.name}.jobs`, 5, () => expectNoEventLost(t, archive.dir)),
+  ).toBeGreaterThan(0);
   expect(await held(t, 'scrape_cache')).toBe(0);
   await expectNoEventLost(t, archive.dir);
   expect(archive.files().filter((path) => !path.endsWith('.avro'))).toEqual([]);

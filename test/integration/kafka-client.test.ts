@@ -84,7 +84,7 @@ it("names the topic's limit for a deleted row that was too large for it, and syn
     cause: 'too-large',
     message: expect.stringMatching(/max\.message\.bytes.* 1,000,000/),
   });
-  expect(parked!.message).not.toContain('8 MiB');
+  expect(parked.message).not.toContain('8 MiB');
 });
 
 it('cuts down a row of many middling values until it fits the topic', async () => {

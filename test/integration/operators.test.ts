@@ -31,7 +31,10 @@ it('after a restore, a scrape still knows the urls that were pruned', async () =
 it('removes orphans that are too large for one undo entry, and takes that back', async () => {
   await using t = await deployOrders({ kafka: true });
   await t.run(['reader']);
-  await t.insert('t_orders', many(20, (n) => ({ ref: `R${n}` })));
+  await t.insert(
+    't_orders',
+    many(20, (n) => ({ ref: `R${n}` })),
+  );
   const transform = (row: any, notes: any) => orders.transform({ ...row, ref: `wrong ${row.ref}` }, notes);
   await sweep(t.db, { ...t.pipeline('orders'), transform }, { signal: new AbortController().signal });
   await published(t);
