@@ -23,6 +23,7 @@ const STEPS = {
   archive: '`archive`',
   prune: '`prune`',
   restore: '`restore` from the archive',
+  forget: '`forget` of one category',
 };
 
 const rowsOf = ({ scaleRows }: Options) => scaleRows / 2;
@@ -62,7 +63,8 @@ async function measure(bench: Bench, archiveDir: string) {
   });
 
   const old = [pipeline, '--older-than', '1ms', '--yes'];
-  await step('archive', ['archive', ...old, '--ignore-group', `${site.name}.${pipeline}`], async () =>
+  const ignoring = ['--ignore-group', `${site.name}.${pipeline}`];
+  await step('archive', ['archive', ...old, ...ignoring], async () =>
     assert.equal(await eventsInKafka(site), 0),
   );
   const right = await cleanSums(site);
@@ -72,6 +74,16 @@ async function measure(bench: Bench, archiveDir: string) {
     assert.deepEqual(await cleanSums(site), right);
     await site.check();
   });
+
+  const [{ category_id: category }] = await site.query(`SELECT category_id FROM ${table} LIMIT 1`);
+  const matching = await count(site, `${table} WHERE category_id = '${category}'`);
+  const forget = ['forget', pipeline, '--where', `category_id=${category}`, '--yes', ...ignoring];
+  await step('forget', forget, async () =>
+    assert.deepEqual(
+      [await count(site, table), await count(site, CLEAN)],
+      [rows - matching, rows - matching],
+    ),
+  );
 }
 
 export const operators: Scenario = {

@@ -52,10 +52,13 @@ export function checkCleanTables(mysql: Connection, expected: Expectation) {
 }
 
 /** Staging's marks, and Landfall's own tables. */
-export function checkBookkeeping(mysql: Connection, { titles, parked }: Expectation, mayRecount: boolean) {
-  const [categories, searches] = [titles.t_category_rankings.size, titles.t_sq_rankings.size - parked.size];
-  // A row that has left staging has no done mark, so it may count again when its event comes again. So may a mended one.
-  const synced = mayRecount
+export function checkBookkeeping(mysql: Connection, expected: Expectation, rowsLeftStaging: boolean) {
+  const { titles, parked, categoryProducts, searchProducts } = expected;
+  // A row that has left staging has no done mark. It may count again, or not at all if a newer version came first.
+  const [categories, searches] = rowsLeftStaging
+    ? [categoryProducts.size, searchProducts.size]
+    : [titles.t_category_rankings.size, titles.t_sq_rankings.size - parked.size];
+  const synced = rowsLeftStaging
     ? `LEAST(SUM(synced), IF(pipeline = 'search-rankings', ${searches}, ${categories}))`
     : 'SUM(synced)';
   return runChecks(mysql, [
@@ -156,7 +159,8 @@ export async function checkTopics(
     const events = await readArchive(join(archiveDir, topic));
     // The single-object encoding's marker and fingerprint take ten bytes.
     for (const [place, value] of values.get(topic)!) events.set(place, type.fromBuffer(value.subarray(10)));
-    if (events.size !== ends.get(topic))
+    // Forgetting leaves gaps among the listings' offsets.
+    if (table !== 'scrape_cache' && events.size !== ends.get(topic))
       result.findings.push(`topic of ${table}: ${events.size} of ${ends.get(topic)} offsets are left`);
     for (const { op, row, extra } of events.values()) {
       const title = row?.data_payload ? JSON.parse(row.data_payload).employment_type : (row ?? extra).title;

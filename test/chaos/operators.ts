@@ -1,5 +1,7 @@
 // What an operator does beside the load. Half of the commands are killed midway, and each is run until it ends well.
 import { setTimeout } from 'node:timers/promises';
+import { format } from 'mysql2';
+import { many } from '../support/rows.js';
 import { until } from '../support/until.js';
 import { connect } from './crawler.js';
 import type { Kind, World } from './faults.js';
@@ -21,7 +23,7 @@ export interface Tally {
   touched: number;
 }
 
-const TOUCHED = /"(?:inserted|changed|restored|removed|deleted|rows)": (\d+)/g;
+const TOUCHED = /"(?:inserted|changed|restored|removed|deleted|rows|scrape_cache)": (\d+)/g;
 
 /** Runs the commands, and keeps count by the first word of each. */
 export class Operator {
@@ -44,7 +46,7 @@ export class Operator {
         for (const [, count] of stdout.matchAll(TOUCHED)) tally.touched += Number(count);
         return JSON.parse(stdout);
       }
-      const isEarly = /would be partial|"partial": true/.test(stdout + stderr);
+      const isEarly = /would be partial|"partial": true|has yet to read/.test(stdout + stderr);
       if (!(excused || isEarly) || Date.now() > deadline)
         throw new Error(`landfall ${line.join(' ')} failed: ${stderr}${stdout}`);
       tally.brokenOff++;
@@ -102,6 +104,16 @@ export const OPERATOR_TASKS: Kind[] = [
   }),
   // A version that has left staging before it is published cannot be known to a restore.
   { ...task('restores', 1, (run) => run('restore')), notWith: 'staging purged' },
+  // The final checks expect none of these rows, so they find any that is left in a table, a topic or the archive.
+  task('forgets a company', 1, async (run, world) => {
+    const company = `Gone ${world.dice.below(1e9)}`;
+    const rows = many(60, (n) => [
+      `https://jobs.example.at/${company.replace(' ', '-')}/${n}`,
+      JSON.stringify({ employment_type: company, company }),
+    ]);
+    await query(world, format('INSERT IGNORE INTO scrape_cache (url, data_payload) VALUES ?', [rows]));
+    await run('forget', 'jobs', '--where', `data_payload.company=${company}`, '--yes');
+  }),
   task('prunes', 2, (run) => run('prune', '--older-than', '5s', '--yes')),
   task('archives', 2, (run) => run('archive', '--older-than', '5s', '--yes')),
 ];

@@ -13,6 +13,7 @@ import { deployOrders, ordersIn } from '../support/orders.js';
 import { published } from '../support/published.js';
 import { addArchive, held, report } from '../support/retention.js';
 import { listing, many } from '../support/rows.js';
+import { search } from '../support/search.js';
 
 /** More than a batch in each of two partitions. */
 const ROWS = 2200;
@@ -148,6 +149,27 @@ it.skipIf(!canMount)('archive deletes nothing that a full disk did not take', as
   expect(await report(t, line)).toMatchObject({ code: 0 });
   expect(await held(t, 'scrape_cache')).toBe(0);
   await expectNoEventLost(t, disk.dir);
+});
+
+it('forget', async () => {
+  await using t = await deploy({ env: JOBS_ONLY });
+  addArchive(t);
+  await t.insert('locations', [{ id: 7, zipcode: '1070', city: 'Wien' }]);
+  const hers = many(1100, (n) => listing(10_000 + n, { company: 'Tischlerei Musterfrau' }));
+  await stage(t, 'scrape_cache', [...many(ROWS, job), ...hers]);
+  await t.db.run("UPDATE jobs SET position = CONCAT('By hand ', position)");
+  await report(t, 'replay');
+  expect(await search(t, /musterfrau/i)).toEqual(['companies', 'scrape_cache', 'topic scrape_cache']);
+
+  const line = `forget jobs --where "data_payload.company=Tischlerei Musterfrau" --yes --ignore-group ${t.name}.jobs`;
+  await failOnFullTable(t, line, 'landfall_forgotten', 'TRUE');
+  expect(await killUntilDone(t, line, 9)).toBeGreaterThan(3);
+  expect(await search(t, /musterfrau|example\.at\/1\d{4}\b/i)).toEqual([]);
+  expect(await jobsIn(t)).toEqual(rightJobs);
+
+  await (await t.connect(null)).query(`DROP DATABASE ${t.name}`);
+  expect(await report(t, 'restore')).toMatchObject({ code: 0, partial: false });
+  expect(await jobsIn(t)).toEqual(rightJobs);
 });
 
 it('`undo last` that is run again does not go on to the run before', async () => {

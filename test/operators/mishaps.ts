@@ -11,6 +11,8 @@ const SEED = Number(process.env.LANDFALL_TEST_SEED ?? 1);
 const RUNS = Number(process.env.LANDFALL_TEST_RUNS ?? 1);
 const KILLER = new URL('kill-at.js', import.meta.url).href;
 
+const wordsOf = (line: string) => line.match(/"[^"]*"|\S+/g)!.map((word) => word.replaceAll('"', ''));
+
 /**
  * Kills the command again and again, each time up to `stride` steps later, until it gets to its end.
  * Gives the number of kills. `afterKill` checks what must hold in between.
@@ -25,7 +27,7 @@ export async function killUntilDone(
   for (let step = 0, kills = 0; ; kills++) {
     step += dice.between(1, Math.ceil(stride / RUNS));
     const env = { NODE_OPTIONS: `--import ${KILLER}`, KILL_AT_STEP: `${step}` };
-    const { code, stdout, stderr } = await t.cli([...line.split(' '), '--json'], env);
+    const { code, stdout, stderr } = await t.cli([...wordsOf(line), '--json'], env);
     if (code === null) {
       await afterKill?.();
       continue;
@@ -43,7 +45,7 @@ export async function failOnFullTable(t: TestDeployment, line: string, table: st
   const admin = await t.connect();
   await admin.query(`CREATE TRIGGER no_room BEFORE INSERT ON ${table} FOR EACH ROW IF ${condition} THEN
     SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1114, MESSAGE_TEXT = 'The table is full'; END IF`);
-  expect(await t.cli(line.split(' '))).toMatchObject({
+  expect(await t.cli(wordsOf(line))).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/^MySQL: The table is full\. Make room.*\n$/m),
   });
