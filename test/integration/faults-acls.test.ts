@@ -144,7 +144,8 @@ describe.skipIf(/^3\.[0-4]\./.test(KAFKA_VERSION ?? ''))('with SCRAM and the doc
     Object.assign(t.env, { LANDFALL_RANKINGS_DATABASE: crawler });
     await until(async () => (await t.cli(['migrate'])).code === 0, 'the ACLs to take effect');
     const admin = await t.connect();
-    await using _ = {
+    // eslint-disable-next-line @typescript-eslint/no-unused-vars -- It is only there to be disposed of.
+    await using cleanUp = {
       [Symbol.asyncDispose]: async () =>
         void (await admin.query(
           `DROP USER ${user}; DROP DATABASE ${crawler}; DROP DATABASE IF EXISTS ${copy}`,

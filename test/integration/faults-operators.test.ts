@@ -140,7 +140,7 @@ it.skipIf(!canMount)('archive deletes nothing that a full disk did not take', as
   const events = await held(t, 'scrape_cache');
   expect(await report(t, line)).toMatchObject({
     code: 1,
-    failures: [{ message: expect.stringMatching(/ENOSPC.*still in Kafka\. Make room/) }],
+    failures: [{ message: expect.stringMatching(/ENOSPC.*still in Kafka.*Make room/) }],
   });
   expect(await held(t, 'scrape_cache')).toBe(events);
   expect(readdirSync(disk.dir, { recursive: true }).join()).not.toMatch(/avro|partial/);

@@ -1,8 +1,6 @@
 // Where one operator's command meets what another has left.
-import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { orders } from '../../examples/orders/landfall.config.js';
-import { packageFile } from '../../src/common/package-file.js';
 import { sweep } from '../../src/drivers/reconciler/sweep.js';
 import { jobUrl, listings, LISTINGS } from '../support/apify-deployment.js';
 import { deployStages } from '../support/apify-fixture.js';

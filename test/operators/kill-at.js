@@ -23,7 +23,7 @@ function isStep(packet) {
 }
 
 // The request has left by then, so the server carries out what the command never hears of.
-const { write } = Socket.prototype;
+const write = Reflect.get(Socket.prototype, 'write');
 Socket.prototype.write = function (data, ...rest) {
   const result = write.call(this, data, ...rest);
   if (typeof data !== 'string' && isStep(data)) step();

@@ -2,9 +2,10 @@
 const MAIN = new URL('../../dist/cli/main.js', import.meta.url);
 const exit = process.exit.bind(process);
 let runs = 0;
+let exitTimer;
 
 // `status` ends this way in case a connection is stuck. If none is, the process can serve again.
-process.exit = (code) => (code === undefined ? setTimeout(exit, 100).unref() : exit(code));
+process.exit = (code) => (code === undefined ? (exitTimer = setTimeout(exit, 100).unref()) : exit(code));
 
 async function run({ args, env, cwd, endMark }) {
   process.argv.splice(2, Infinity, ...args);
@@ -16,6 +17,7 @@ async function run({ args, env, cwd, endMark }) {
   let returned = false;
   process.once('beforeExit', () => {
     if (!returned) return;
+    clearTimeout(exitTimer);
     const mark = `${endMark}${process.exitCode ?? 0}\n`;
     process.exitCode = undefined;
     process.stdout.removeAllListeners('error');
