@@ -1,8 +1,9 @@
 import { anyCase } from '../mysql/any-case.js';
 import type { Table } from '../mysql/catalog.js';
+import { withMinimalRowImage } from '../mysql/row-image.js';
 import type { Id } from '../mysql/rows.js';
 import { selectStaging, type StagingRow } from '../mysql/select-rows.js';
-import type { Session } from '../mysql/session.js';
+import type { Session, Transaction } from '../mysql/session.js';
 import { ident, idsCondition, literal } from '../mysql/sql.js';
 import { updateRows } from '../mysql/statements.js';
 import type { Mark } from './pipeline.js';
@@ -35,27 +36,27 @@ export async function stillPending(session: Session, table: Table, mark: Mark, i
   return rows.map(({ id }) => id);
 }
 
+/** Fewer marks save less than the two statements that switch the row image cost. */
+const MANY_MARKS = 50;
+
 /** Marks rows as done. `link` is the id of each one's clean row. */
 export async function markDone(
-  session: Session,
+  tx: Transaction,
   table: Table,
   { column, done }: Mark,
   rows: { id: Id; link?: Id }[],
 ): Promise<void> {
   if (rows.length === 0) return;
-  if (done === 'id') {
-    return updateRows(
-      session,
-      table,
-      [column],
-      rows.map(({ id, link }) => ({ id, [column]: link })),
+  const write = (): Promise<unknown> => {
+    if (done === 'id') {
+      const links = rows.map(({ id, link }) => ({ id, [column]: link }));
+      return updateRows(tx, table, [column], links);
+    }
+    const ids = rows.map(({ id }) => id);
+    return tx.run(
+      `UPDATE ${table.sql} FORCE INDEX (PRIMARY) SET ${ident(column)} = ${literal(done)} WHERE ${idsCondition('id', ids)}`,
     );
-  }
-  await session.run(
-    `UPDATE ${table.sql} FORCE INDEX (PRIMARY) SET ${ident(column)} = ${literal(done)}
-     WHERE ${idsCondition(
-       'id',
-       rows.map(({ id }) => id),
-     )}`,
-  );
+  };
+  // A full image would put each row into the binlog twice more.
+  await (rows.length < MANY_MARKS ? write() : withMinimalRowImage(tx, write));
 }

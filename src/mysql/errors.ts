@@ -17,6 +17,7 @@ export const ER = {
   TABLE_ACCESS_DENIED: 1142,
   NO_SUCH_TABLE: 1146,
   DEADLOCK: 1213,
+  PRIVILEGE_DENIED: 1227,
   BINLOG_UNREADABLE: 1236,
   NO_REFERENCED_ROW: 1452,
 } as const;
@@ -33,7 +34,7 @@ const FIXES: Record<number, string> = {
   [ER.TABLE_ACCESS_DENIED]: GRANT,
   1143: GRANT,
   [ER.NO_SUCH_TABLE]: MIGRATE,
-  1227: GRANT,
+  [ER.PRIVILEGE_DENIED]: GRANT,
   1290: 'Point LANDFALL_MYSQL_URL at the primary, or make the server writable.',
   1364: 'Landfall does not fill that column: give it a default, or allow NULL.',
   3159: 'Set LANDFALL_MYSQL_TLS=true.',
