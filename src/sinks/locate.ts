@@ -49,6 +49,14 @@ export async function locate(
   });
 }
 
+/** Batches that insert the same rows in the same order wait for each other, and do not deadlock. */
+export function inKeyOrder({ key }: Upsert, landings: Landing[]): Landing[] {
+  return landings
+    .map((landing) => ({ landing, text: keyOf(landing.writes[0]!.values, key) }))
+    .sort((a, b) => (a.text < b.text ? -1 : 1))
+    .map(({ landing }) => landing);
+}
+
 /** Warns where writes that differ have become one row. */
 export function warnOfMerges({ table, key, fallback, role }: Upsert, { stored, writes }: Landing): void {
   if (stored[0] ? fallback : writes.length === 1) return;

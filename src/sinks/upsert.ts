@@ -2,11 +2,12 @@ import type { Change, Item, Outcome, Target } from '../engine/pipeline.js';
 import type { Claim, KnownProvenance, RowProvenance } from '../engine/provenance-store.js';
 import { shortHash, type Version } from '../engine/versions.js';
 import type { Column } from '../mysql/catalog.js';
+import { ER, hasErrno } from '../mysql/errors.js';
 import { keyOf, mysqlTime, type Id, type Row, type Value } from '../mysql/rows.js';
 import { updateRows, type Cells } from '../mysql/statements.js';
 import { valueForNull } from './fit.js';
 import { insertLandings } from './insert.js';
-import { locate, warnOfMerges } from './locate.js';
+import { inKeyOrder, locate, warnOfMerges } from './locate.js';
 import { chooseNewest } from './newest.js';
 import type { Landing, Upsert, Write } from './spec.js';
 import { sameJson } from './values/json.js';
@@ -145,6 +146,15 @@ function changeOf({ table, key, role }: Upsert, plan: Plan, withheld: boolean): 
  */
 export async function upsert(target: Target, spec: Upsert, writes: Write[]): Promise<Landing[]> {
   if (writes.length === 0) return [];
+  return attempt(target, spec, writes).catch((error: unknown) => {
+    // Batches share parents, so another has often just inserted one. MySQL has then undone only the one INSERT,
+    // and the batch need not begin again. A copy's rows take two INSERTs.
+    if (spec.role !== 'parent' || !target.inPlace || !hasErrno(error, ER.DUP_ENTRY)) throw error;
+    return attempt(target, spec, writes);
+  });
+}
+
+async function attempt(target: Target, spec: Upsert, writes: Write[]): Promise<Landing[]> {
   const { table, key, role, prefer } = spec;
   const names = new Set<string>(key);
   for (const { values } of writes) for (const name in values) names.add(name);
@@ -175,7 +185,6 @@ export async function upsert(target: Target, spec: Upsert, writes: Write[]): Pro
         stored ?? landing.writes[0]!.values,
       );
     else if (competes) claims = chooseNewest(landing, spec, claims, target.provenance?.order);
-    warnOfMerges(spec, landing);
     const mayReplace = !target.fillOnly || target.fillOnly.has(`${table.name} ${landing.id}`);
     const differences = (stored ? differencesOf(spec, landing, owned, forNull) : []).filter(
       (one) => mayReplace || one.stored === null,
@@ -193,7 +202,8 @@ export async function upsert(target: Target, spec: Upsert, writes: Write[]): Pro
     target.writes !== 'none' && (mayUpdate || landing.outcome !== 'changed');
   const carriedOut = plans.filter(isCarriedOut);
   const added = carriedOut.map(({ landing }) => landing).filter(({ outcome }) => outcome === 'inserted');
-  await insertLandings(target, spec, added, forNull);
+  await insertLandings(target, spec, role === 'parent' ? inKeyOrder(spec, added) : added, forNull);
+  for (const landing of distinct) warnOfMerges(spec, landing);
   await target.undo?.inserted(table, revisited(added));
   if (role === 'parent') for (const { id } of added) target.fillOnly?.add(`${table.name} ${id}`);
   await update(

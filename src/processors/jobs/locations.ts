@@ -6,11 +6,22 @@ import { PlaceIndex, type PlaceRow } from './places/place-index.js';
 
 export type { Whereabouts };
 
-/** The index of the list that was read last. Its checksum covers all that it was built from. */
-let cached: { checksum: string; index: PlaceIndex } | undefined;
+interface Places {
+  /** Covers all that the index was built from. */
+  checksum: string;
+  index: PlaceIndex;
+  /** By the listing's words. Listings keep naming the same places, and choosing is slow. */
+  choices: Map<string, Choice>;
+}
+
+const MAX_CHOICES = 10_000;
+const MAX_REMEMBERED_CHARS = 200;
+
+/** Of the list that was read last. */
+let cached: Places | undefined;
 
 /** Names are matched in memory, since no SQL index serves them. Each batch checks that the list is unchanged. */
-async function indexOf({ tx }: Target, table: Table): Promise<PlaceIndex> {
+async function placesIn({ tx }: Target, table: Table): Promise<Places> {
   const columns = [
     'id',
     'zipcode',
@@ -21,13 +32,20 @@ async function indexOf({ tx }: Target, table: Table): Promise<PlaceIndex> {
   const [now] = await tx.rows<{ checksum: string }>(
     `SELECT CONCAT(COUNT(*), '/', IFNULL(SUM(${crc}), 0)) AS checksum FROM ${table.sql}`,
   );
-  if (cached?.checksum === now!.checksum) return cached.index;
+  if (cached?.checksum === now!.checksum) return cached;
   const rows = await tx.rows<PlaceRow & { crc: number }>(
     `SELECT ${columns.join()}, ${crc} AS crc FROM ${table.sql}`,
   );
   const checksum = `${rows.length}/${rows.reduce((sum, row) => sum + row.crc, 0)}`;
-  cached = { checksum, index: new PlaceIndex(rows) };
-  return cached.index;
+  return (cached = { checksum, index: new PlaceIndex(rows), choices: new Map() });
+}
+
+function choiceFor({ index, choices }: Places, where: Whereabouts): Choice {
+  const key = `${where.postcode}/${where.named ?? ''}`;
+  const choice = choices.get(key) ?? choosePlace(index, where);
+  if (choices.size >= MAX_CHOICES) choices.clear();
+  if (key.length <= MAX_REMEMBERED_CHARS) choices.set(key, choice);
+  return choice;
 }
 
 /** Gives each job's `location_id`. A guess leaves a warning, and so does a place that is not found. */
@@ -36,12 +54,9 @@ export async function locate(
   jobs: { where: Whereabouts; warnings: Problem[] }[],
 ): Promise<(Id | null)[]> {
   if (jobs.every(({ where }) => where.postcode === null && where.named === null)) return jobs.map(() => null);
-  const index = await indexOf(target, await target.table('locations'));
-  const choices = new Map<string, Choice>();
+  const places = await placesIn(target, await target.table('locations'));
   return jobs.map(({ where, warnings }) => {
-    const key = `${where.postcode}/${where.named ?? ''}`;
-    if (!choices.has(key)) choices.set(key, choosePlace(index, where));
-    const { place, doubts } = choices.get(key)!;
+    const { place, doubts } = choiceFor(places, where);
     warnings.push(...doubts.map((doubt) => ({ field: 'jobs.location_id', ...doubt })));
     return place?.id ?? null;
   });
