@@ -57,7 +57,9 @@ async function restore(
   restored.pipelines = await replayAll(plans, { db, kafka: client.settings, whole: true, signal });
   for (const plan of plans) {
     const staging = await withProgress(plan.pipeline, (onProgress) =>
-      restoreStaging(db, client, plan, signal, (done) => onProgress('restoring staging', done, plan.events)),
+      restoreStaging(db, client.settings, plan, signal, (done) =>
+        onProgress('restoring staging', done, plan.events),
+      ),
     );
     restored.staging.push(staging);
   }

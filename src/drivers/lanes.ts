@@ -1,5 +1,7 @@
-import { onAbort } from '../common/lifecycle.js';
-import { MAX_BATCH_ROWS } from '../engine/limits.js';
+import { onAbort, sleep } from '../common/lifecycle.js';
+import { GIVING_WAY, MAX_BATCH_ROWS } from '../engine/limits.js';
+import { isStreamAtWork } from '../engine/tallies.js';
+import type { Session } from '../mysql/session.js';
 
 /** Batches under way at once in a backlog: one in Node while another is in MySQL. */
 export const LANES = 2;
@@ -46,6 +48,24 @@ export async function runLanes<T>(
   await Promise.all(lanes.map(run));
   forget();
   if (failures.length > 0) throw failures[0];
+}
+
+/**
+ * Makes `apply` give way to live rows, which would otherwise wait for its locks and its share of the server.
+ * An idle stream costs it nothing but the question.
+ */
+export function givingWay<T>(
+  session: Session,
+  apply: (batch: T[]) => Promise<void>,
+): (batch: T[], signal: AbortSignal) => Promise<void> {
+  return async (batch, signal) => {
+    for (let at = 0; at < batch.length && !signal.aborted; at += GIVING_WAY.rows) {
+      if (!(await isStreamAtWork(session))) return apply(batch.slice(at));
+      const startedAt = Date.now();
+      await apply(batch.slice(at, at + GIVING_WAY.rows));
+      await sleep(LANES * GIVING_WAY.rest * (Date.now() - startedAt), signal);
+    }
+  };
 }
 
 /** Begins work whose result is awaited later, or never. */

@@ -5,6 +5,12 @@ import type { Path } from './policies.js';
 /** The reader takes a write to this table as the sign that the transaction's marks follow, and skips them. */
 export const TALLIES_TABLE = 'landfall_tallies';
 
+/** Whether any pipeline's processors have committed a batch just now. */
+export async function isStreamAtWork(session: Session): Promise<boolean> {
+  const sql = `SELECT 1 FROM ${TALLIES_TABLE} WHERE path = 'stream' AND updated_at > NOW(6) - INTERVAL 0.25 SECOND LIMIT 1`;
+  return (await session.rows(sql)).length > 0;
+}
+
 /** Counts in the batch's own transaction, so totals are exact and any process can read them. */
 export async function addToTallies(
   session: Session,

@@ -1,4 +1,5 @@
 import { Bell, sleep } from '../../common/lifecycle.js';
+import { GIVING_WAY } from '../../engine/limits.js';
 import { topicOf } from '../../kafka/settings.js';
 import type { Table } from '../../mysql/catalog.js';
 import { serverTime } from '../../mysql/clock.js';
@@ -53,6 +54,8 @@ export class Snapshots {
   readonly #pace: Pace;
   readonly #restUntil = new Map<string, number>();
   #liveRows = false;
+  /** The last chunk had rows for the processors, and live rows came meanwhile. */
+  #givingWay = false;
   #reportedAt = 0;
 
   constructor(private readonly term: Term) {
@@ -148,7 +151,7 @@ export class Snapshots {
     const reading = { table: watched, key, streamed: new Set<string>() };
     this.#readings.add(reading);
     try {
-      for (let count = CHUNK_ROWS; ; count >>= 1) {
+      for (let count = this.#givingWay ? GIVING_WAY.rows : CHUNK_ROWS; ; count >>= 1) {
         const read = await selectRows(db, table, rest(count), count, beside).catch((error: unknown) => {
           if (!(error instanceof TooManyBytes)) throw error;
         });
@@ -208,9 +211,11 @@ export class Snapshots {
         finished ? 'snapshot finished' : 'snapshot under way',
       );
     }
-    // While rows are arriving, a snapshot takes half the time at most.
-    if (this.#liveRows) await sleep(Date.now() - startedAt, signal);
-    if (!finished && rows.some(({ row }) => isWaiting(watched, row)))
-      await this.#pace.letProcessorsCatchUp(watched, signal);
+    // While rows are arriving, a snapshot takes half the time at most. Live rows queue behind its pending ones.
+    const busy =
+      !finished && watched.pipeline !== undefined && rows.some(({ row }) => isWaiting(watched, row));
+    if (this.#liveRows) await sleep((busy ? GIVING_WAY.rest : 1) * (Date.now() - startedAt), signal);
+    if (busy) await this.#pace.letProcessorsCatchUp(watched, signal);
+    this.#givingWay = busy && this.#liveRows;
   }
 }

@@ -26,7 +26,7 @@ import type { Id } from '../../mysql/rows.js';
 import { qualified } from '../../mysql/sql.js';
 import { partitionsOf, readHistory } from '../../retention/history.js';
 import { IdSet } from '../id-set.js';
-import { dealOut, runLanes } from '../lanes.js';
+import { dealOut, givingWay, runLanes } from '../lanes.js';
 import { Ledger, type TableCounts } from '../ledger.js';
 import { findOrphans, Sightings, type Orphans, type OrphanSearch } from '../orphans.js';
 import { topicLane } from '../topic-lane.js';
@@ -148,16 +148,14 @@ class Replay {
     take: (records: TopicRecord[]) => Promise<void>,
   ): Promise<void> {
     const { plan } = this;
-    const { kafka, signal, onProgress } = this.options;
+    const { db, kafka, signal, onProgress } = this.options;
     let done = 0;
     const lanes = dealOut(partitionsOf(plan)).map((own) =>
       topicLane(kafka, (client) => readHistory(client, plan, own)),
     );
-    await runLanes(
-      lanes,
-      (batch) => take(batch).then(() => onProgress?.(step, (done += batch.length), plan.events)),
-      signal,
-    );
+    const apply = (batch: TopicRecord[]): Promise<void> =>
+      take(batch).then(() => onProgress?.(step, (done += batch.length), plan.events));
+    await runLanes(lanes, step === 'reading' ? givingWay(db, apply) : apply, signal);
     signal.throwIfAborted();
   }
 

@@ -7,15 +7,16 @@ import { identityOf } from '../../engine/entries.js';
 import type { Pipeline } from '../../engine/pipeline.js';
 import { POLICIES } from '../../engine/policies.js';
 import { candidateOf, isEvent } from '../../events/events.js';
-import type { KafkaClient } from '../../kafka/client.js';
+import type { KafkaSettings } from '../../kafka/settings.js';
 import type { Database } from '../../mysql/database.js';
 import type { Id } from '../../mysql/rows.js';
 import type { Transaction } from '../../mysql/session.js';
 import { idsCondition } from '../../mysql/sql.js';
 import type { Cells } from '../../mysql/statements.js';
-import { readHistory } from '../../retention/history.js';
-import { runLanes } from '../lanes.js';
+import { partitionsOf, readHistory } from '../../retention/history.js';
+import { dealOut, runLanes } from '../lanes.js';
 import type { Plan } from '../replay/plan.js';
+import { topicLane } from '../topic-lane.js';
 import { insertCopies } from './copies.js';
 
 export interface RestoredStaging {
@@ -70,7 +71,7 @@ async function insertMissing(
 /** Call it once the plan has been replayed. It leaves alone an identity that is in staging, so it can be repeated. */
 export async function restoreStaging(
   db: Database,
-  client: KafkaClient,
+  kafka: KafkaSettings,
   plan: Plan,
   signal: AbortSignal,
   onProgress?: (done: number) => void,
@@ -78,8 +79,10 @@ export async function restoreStaging(
   const { pipeline, topic } = plan;
   const restored: RestoredStaging = { table: pipeline.table, rows: 0, refused: 0 };
   let done = 0;
+  // The lanes insert in turns, since two of them may bring one id or one identity.
+  let inserting = Promise.resolve([0, 0] as [number, number]);
   await runLanes(
-    [() => readHistory(client, plan)],
+    dealOut(partitionsOf(plan)).map((own) => topicLane(kafka, (client) => readHistory(client, plan, own))),
     async (records) => {
       const candidates = records
         .map((record) =>
@@ -94,8 +97,10 @@ export async function restoreStaging(
       const held = (await applyBatch(db, pipeline, candidates, POLICIES.preview.quick)).entries.filter(
         isHeld,
       );
-      const [wanted, inserted] =
-        held.length > 0 ? await db.transaction((tx) => insertMissing(db, tx, pipeline, held)) : [0, 0];
+      inserting = inserting.then(() =>
+        held.length > 0 ? db.transaction((tx) => insertMissing(db, tx, pipeline, held)) : [0, 0],
+      );
+      const [wanted, inserted] = await inserting;
       restored.rows += inserted;
       restored.refused += wanted - inserted;
       onProgress?.((done += records.length));
