@@ -5,6 +5,8 @@ import { Fetcher } from '../../src/kafka/fetcher.js';
 import { startConnector } from '../debezium/connector.js';
 import { describeTuning, FOR_LATENCY, TUNINGS, type Tuning } from '../debezium/settings.js';
 import type { Bench, Scenario } from '../support/bench.js';
+import { cpuMeter } from '../support/cpu.js';
+import type { Landfall } from '../support/landfall.js';
 import * as live from '../support/live-load.js';
 import { show } from '../support/report.js';
 import { createSite, type Site } from '../support/site.js';
@@ -16,9 +18,11 @@ export function warmUp(bench: Bench, site: Site, observe: live.Observer) {
   return live.liveLoad(bench, site, observe, live.forSeconds(bench.options.seconds * 0.4));
 }
 
-async function measure(bench: Bench, site: Site, observe: live.Observer) {
+async function measure(bench: Bench, site: Site, observe: live.Observer, service?: Landfall) {
   const { transactions } = await warmUp(bench, site, observe);
-  const figures = await live.liveLoad(bench, site, observe, live.forSeconds(bench.options.seconds));
+  const cpu = cpuMeter(bench, service);
+  const delays = await live.liveLoad(bench, site, observe, live.forSeconds(bench.options.seconds));
+  const figures = { ...delays, ...cpu(delays.transactions * live.TRANSACTION_ROWS) };
   return { figures, rows: (transactions + figures.transactions) * live.TRANSACTION_ROWS };
 }
 
@@ -26,7 +30,7 @@ async function timeLandfall(bench: Bench) {
   await using site = await createSite(bench, RANKINGS);
   const service = site.start(['run'], 'latency');
   await service.ready();
-  const { figures } = await measure(bench, site, live.cleanRowObserver(site));
+  const { figures } = await measure(bench, site, live.cleanRowObserver(site), service);
   await service.stop();
   await site.check();
   return figures;

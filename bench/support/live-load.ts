@@ -1,7 +1,7 @@
 // Rows that arrive on a fixed schedule, and the delay until each transaction's last row is seen downstream.
 import { sleep } from '../../src/common/lifecycle.js';
 import type { Bench } from './bench.js';
-import { now, percentile } from './measure.js';
+import { now, percentile, stealMeter } from './measure.js';
 import type { Site } from './site.js';
 import { PRODUCT_KEY } from './workloads.js';
 
@@ -65,6 +65,7 @@ export async function liveLoad(
     }
   }
   const done = () => (sending = false);
+  const stolen = stealMeter();
   await Promise.all([send().finally(done), watch().finally(done)]);
 
   const commits = await Promise.all(sent.map(({ committedAt }) => committedAt));
@@ -76,6 +77,9 @@ export async function liveLoad(
     p99: percentile(delays, 0.99),
     max: percentile(delays, 1),
     p99SinceDue: percentile(sinceDue, 0.99),
+    // These two tell a stall of MySQL, its disk or the machine from one of Landfall's.
+    stolenPercent: stolen(),
+    slowestCommit: Math.max(...sent.map(({ dueAt }, index) => commits[index]! - dueAt)),
     transactions: sent.length,
   };
 }

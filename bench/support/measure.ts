@@ -25,7 +25,7 @@ export async function poll<T>(
   throw new Error(`Gave up waiting for ${what}.`);
 }
 
-function proc(pid: number, file: string) {
+function proc(pid: number | '.', file: string) {
   try {
     return readFileSync(`/proc/${pid}/${file}`, 'utf8');
   } catch {
@@ -56,4 +56,17 @@ export function percentile(values: number[], share: number) {
 export function median(values: number[]) {
   const [sorted, middle] = [values.toSorted((a, b) => a - b), (values.length - 1) / 2];
   return (sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2;
+}
+
+/** Starts counting. What it gives tells the share of the cores' time since then that the host gave to other machines. */
+export function stealMeter() {
+  const read = () => {
+    const ticks = proc('.', 'stat').split(/\s+/, 9).slice(1).map(Number);
+    return { stolen: ticks[7] ?? NaN, all: ticks.reduce((sum, one) => sum + one, 0) };
+  };
+  const before = read();
+  return () => {
+    const { stolen, all } = read();
+    return (100 * (stolen - before.stolen)) / (all - before.all);
+  };
 }
