@@ -16,7 +16,7 @@ import { parseLagSettings } from '../settings/lag.js';
 import { unknownVariables } from '../settings/settings.js';
 import { interruptible } from './context.js';
 import { formatLag } from './lag-report.js';
-import { printJson, printLines, Progress } from './output.js';
+import { printLook, Progress } from './output.js';
 
 interface Options {
   group?: string[];
@@ -40,11 +40,8 @@ function seconds(text: string): number {
   throw new InvalidArgumentError('Give a duration of at least a second, with a unit, such as 90s or 5m.');
 }
 
-function show(status: LagStatus, { json, watch, partitions = false }: Options): void {
-  if (json) return watch ? printLines([JSON.stringify(status)]) : printJson(status);
-  if (!watch) return console.log(formatLag(status, partitions));
-  console.clear();
-  console.log(`${status.at}  ${formatLag(status, partitions)}\n`);
+function show(status: LagStatus, options: Options): void {
+  printLook(status, () => formatLag(status, options.partitions ?? false), options);
 }
 
 async function report(watcher: LagWatcher, options: Options, signal: AbortSignal): Promise<void> {

@@ -12,6 +12,18 @@ export function printJson(value: unknown): void {
   printLines(JSON.stringify(value, null, 2).split('\n'));
 }
 
+/** Prints one look of a command that can `--watch`. When it does, JSON takes one line, and text replaces the screen. */
+export function printLook(
+  look: { at: string },
+  format: () => string,
+  { json, watch }: { json?: boolean; watch?: boolean },
+): void {
+  if (json) return watch ? printLines([JSON.stringify(look)]) : printJson(look);
+  if (!watch) return console.log(format());
+  console.clear();
+  console.log(`${look.at}  ${format()}\n`);
+}
+
 const BORDERS =
   'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid';
 

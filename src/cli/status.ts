@@ -7,7 +7,7 @@ import { UP_TO_DATE } from '../monitor/verdict.js';
 import { Watcher } from '../monitor/watcher.js';
 import { formatSeconds } from '../monitor/words.js';
 import { withDeployment } from './context.js';
-import { formatTable, printJson, type Cell } from './output.js';
+import { formatTable, printLook, type Cell } from './output.js';
 
 const WATCH_MS = 2000;
 
@@ -127,11 +127,8 @@ function formatStatus(status: Status): string {
     .join('\n\n');
 }
 
-function show(status: Status, { json, watch }: { json?: boolean; watch?: boolean }): void {
-  if (json) return watch ? console.log(JSON.stringify(status)) : printJson(status);
-  if (!watch) return console.log(formatStatus(status));
-  console.clear();
-  console.log(`${status.at}  ${formatStatus(status)}\n`);
+function show(status: Status, options: { json?: boolean; watch?: boolean }): void {
+  printLook(status, () => formatStatus(status), options);
 }
 
 export function addStatusCommand(program: Command): void {

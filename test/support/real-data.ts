@@ -1,11 +1,10 @@
-// Real scraped rows cannot be shipped. Tests on them run where a copy lies beside the checkout, and are skipped elsewhere.
-import { existsSync, readFileSync } from 'node:fs';
+// Real scraped rows cannot be shipped. Tests on them are skipped unless LANDFALL_TEST_DATA names a copy.
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { packageFile } from '../../src/common/package-file.js';
 
-const folder = process.env.LANDFALL_TEST_DATA ?? packageFile('../shared');
+const folder = process.env.LANDFALL_TEST_DATA ?? '';
 
-export const hasRealData = existsSync(join(folder, 'data'));
+export const hasRealData = folder !== '';
 export const REAL_TABLES = ['locations', 'scrape_cache', 't_category_rankings', 't_sq_rankings'];
 
 export const realFile = (name: string) => join(folder, 'data', `${name}.ndjson`);
