@@ -166,22 +166,33 @@ export async function readProvenance(
   return known;
 }
 
+/** Some columns of every record of a table, some records at a time. */
+async function* recordsOf<T>(
+  session: Session,
+  pipeline: string,
+  table: string,
+  columns: string,
+): AsyncGenerator<(T & { first: Id })[]> {
+  for (let after = ''; ;) {
+    const records = await session.rows<T & { first: Id; at: number }>(
+      `SELECT first_id AS first, inserted_at AS at, ${columns} FROM landfall_provenance
+       WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)} ${after} ORDER BY first_id, inserted_at LIMIT 200`,
+    );
+    if (records.length === 0) return;
+    const [first, { at }] = [idList([records.at(-1)!.first]), records.at(-1)!];
+    after = `AND first_id >= ${first} AND (first_id, inserted_at) > (${first}, ${at})`;
+    yield records;
+  }
+}
+
 /** Every record of a table, superseded ones too, some at a time. */
 export async function* allProvenance(
   session: Session,
   pipeline: string,
   table: string,
 ): AsyncGenerator<RowProvenance[]> {
-  for (let after = ''; ;) {
-    const records = await session.rows<{ first: Id; at: number; versions: string }>(
-      `SELECT first_id AS first, inserted_at AS at, versions FROM landfall_provenance
-       WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)} ${after} ORDER BY first_id, inserted_at LIMIT 200`,
-    );
-    if (records.length === 0) return;
-    const [first, { at }] = [idList([records.at(-1)!.first]), records.at(-1)!];
-    after = `AND first_id >= ${first} AND (first_id, inserted_at) > (${first}, ${at})`;
+  for await (const records of recordsOf<{ versions: string }>(session, pipeline, table, 'versions'))
     yield records.flatMap(({ versions }) => unpackRows(versions));
-  }
 }
 
 /** Leaves the rows with only the record of their insert, if they have one. */
@@ -205,21 +216,30 @@ export async function pruneRecords(
   table: string,
   clean?: string,
 ): Promise<void> {
-  const ofTable = `FROM landfall_provenance WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)}`;
-  const covers = clean
-    ? `EXISTS (SELECT 1 FROM ${clean} c WHERE c.id BETWEEN first_id AND last_id)`
-    : 'FALSE';
-  for (let after = ''; ;) {
-    const chunk = await session.rows<{ first: Id; writtenAt: number; covers: number }>(
-      `SELECT first_id AS first, written_at AS writtenAt, ${covers} AS covers ${ofTable} ${after} ORDER BY first_id LIMIT 1000`,
+  for await (const records of recordsOf<{ last: Id; writtenAt: number }>(
+    session,
+    pipeline,
+    table,
+    'last_id AS last, written_at AS writtenAt',
+  )) {
+    // The bounds must be constants: with columns in their place, MySQL scans the clean table for each record.
+    const checks = records.map(({ first, last }) =>
+      clean
+        ? `EXISTS (SELECT 1 FROM ${clean} WHERE id BETWEEN ${idList([first])} AND ${idList([last])})`
+        : '0',
     );
-    if (chunk.length === 0) return;
-    after = `AND first_id > ${idList([chunk.at(-1)!.first])}`;
+    const [found] = await session.rows<{ covers: string }>(
+      `SELECT CONCAT_WS('', ${checks.join()}) AS covers`,
+    );
     // A record that has been written again since is left alone.
-    const stale = chunk
-      .filter((one) => !one.covers)
-      .map((one) => `(${idList([one.first])}, ${one.writtenAt})`);
-    if (stale.length > 0)
-      await session.run(`DELETE ${ofTable} AND (first_id, written_at) IN (${stale.join()})`);
+    const stale = records
+      .filter((_, index) => found!.covers[index] === '0')
+      .map(({ first, writtenAt }) => `(${idList([first])}, ${writtenAt})`);
+    if (stale.length > 0) {
+      await session.run(
+        `DELETE FROM landfall_provenance WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)}
+         AND (first_id, written_at) IN (${stale.join()})`,
+      );
+    }
   }
 }

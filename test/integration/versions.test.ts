@@ -5,6 +5,7 @@ import { retryProblems } from '../../src/drivers/retry/retry.js';
 import { verify } from '../../src/drivers/verify/verify.js';
 import { applyBatch } from '../../src/engine/apply.js';
 import { POLICIES } from '../../src/engine/policies.js';
+import { pruneRecords } from '../../src/engine/provenance-store.js';
 import type { TestDeployment } from '../support/deployment.js';
 import {
   CLEAN,
@@ -197,6 +198,31 @@ it("takes no notice of provenance once a clean id has gone to another writer's r
   await t.insert('scrape_cache', [{ ...listing(2), id: 7 }]);
   await t.reconcile();
   expect(await titles(t)).toEqual([{ position: 'Job 2', n: 1 }]);
+});
+
+it('drops the provenance of deleted rows, and reads no more than a few rows for each record', async () => {
+  await using t = await deploy({ env: RANKINGS_ONLY, kafka: false });
+  const connection = await t.connect();
+  // Of 1,000 clean rows, those from 501 on are left. Each has records of three inserts.
+  await connection.query(`CREATE TABLE clean (id INT PRIMARY KEY)
+      WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < 1000) SELECT id FROM n;
+    INSERT INTO landfall_provenance
+      SELECT 'p', 'clean', a.id, b.id, a.id + 1, b.id, '{}' FROM clean a, clean b WHERE b.id <= 3;
+    DELETE FROM clean WHERE id <= 500`);
+  const reads = await t.db.transaction(async (tx) => {
+    const count = async () =>
+      (await tx.rows("SHOW SESSION STATUS LIKE 'Handler_read%'")).reduce(
+        (sum, row) => sum + Number(row.Value),
+        0,
+      );
+    const before = await count();
+    await pruneRecords(tx, 'p', 'clean', 'clean');
+    return (await count()) - before;
+  });
+  expect(reads).toBeLessThan(10 * 3000);
+  expect(
+    await t.db.rows('SELECT MIN(first_id) + 0E0 AS first, COUNT(*) AS n FROM landfall_provenance'),
+  ).toEqual([{ first: 500, n: 3 * 501 }]);
 });
 
 it('sweeps around a row that another transaction has locked, and names it', async () => {
