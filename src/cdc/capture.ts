@@ -9,6 +9,7 @@ import type { Flaw, RowChange } from './binlog/row-events.js';
 import type { ChangeListener, Changes, Statement, Unread } from './binlog/transactions.js';
 import type { OutboxDrain } from './outbox-drain.js';
 import { describeRow, neededBefore, publish } from './publish.js';
+import { Rewrites } from './rewrites.js';
 import type { Snapshots } from './snapshot/snapshots.js';
 import type { Term } from './term.js';
 import { isWaiting, markOf, type WatchedTable } from './watched.js';
@@ -41,6 +42,7 @@ function keyIn({ row, before = {} }: RowChange, columns: string[]): Row | undefi
 export class Capture implements Omit<ChangeListener, 'changed'> {
   /** The rest of this transaction is Landfall's own marks. */
   #marking = false;
+  readonly #rewrites = new Rewrites();
 
   constructor(
     private readonly term: Term,
@@ -59,6 +61,7 @@ export class Capture implements Omit<ChangeListener, 'changed'> {
 
   committed(): void {
     this.#marking = false;
+    this.#rewrites.clear();
   }
 
   /** The stream must wait for the promise, if there is one. */
@@ -71,17 +74,19 @@ export class Capture implements Omit<ChangeListener, 'changed'> {
     for (const change of rows) {
       const { op, row, before } = change;
       if (op === 'update' && !isWaiting(table, row)) continue;
+      const id = valueIn(row, 'id');
+      const readAt = table.pipeline && this.#rewrites.date(table, id, committedAt);
       const flaw =
         change.flaw ??
         publish(
           this.term,
           table,
-          { op, source, committedAt, row, before: before && neededBefore(table, before, row) },
+          { op, source, committedAt, readAt, row, before: before && neededBefore(table, before, row) },
           key,
         );
       if (flaw) this.#skip(table, changes, change, flaw);
       else this.snapshots.streamed(table, row);
-      this.backfill.accountFor(table, valueIn(row, 'id'));
+      this.backfill.accountFor(table, id);
     }
   }
 

@@ -20,7 +20,10 @@ export interface ChangeEvent<R extends RawRow = Row> {
   source: Source;
   /** Microseconds since 1970. Null in a snapshot. */
   committedAt: number | null;
-  /** Of a snapshot event: when the row was read, in microseconds. It travels in a header of the record. */
+  /**
+   * The version's time in microseconds, where `committedAt` does not give it: in a snapshot, and where a transaction
+   * writes a row again. It travels in a header of the record.
+   */
   readAt?: number;
   row: R;
   before?: Row;
@@ -152,7 +155,7 @@ export function candidateOf(
   }
   const committedMs = committedAt === null ? undefined : committedAt / 1000;
   // The snapshot events of release 1 have only the time at which they were published.
-  const seenAt = committedAt ?? record.readAt ?? record.timestamp * 1000;
+  const seenAt = record.readAt ?? committedAt ?? record.timestamp * 1000;
   return {
     id: idOf(row.id),
     copy: row,

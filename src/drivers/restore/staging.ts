@@ -47,8 +47,9 @@ async function insertMissing(
   );
   const { column, done } = pipeline.mark;
   const rows: Cells[] = [];
-  for (const { id, row, item } of entries) {
-    const identity = identityOf(pipeline, row);
+  // Of the entries that share a version, the last is the newest.
+  const newest = new Map(entries.map((entry) => [identityOf(pipeline, entry.row), entry]));
+  for (const [identity, { id, row, item }] of newest) {
     if (staged.has(identity)) continue;
     // An id that a TRUNCATE or the new server has given to another row is drawn anew.
     rows.push({
@@ -56,7 +57,6 @@ async function insertMissing(
       [table.column('id').name]: taken.has(id) ? undefined : id,
       [table.column(column).name]: done === 'id' ? item!.id : done,
     });
-    staged.add(identity);
     taken.add(id);
   }
   const drawsId = (row: Cells): boolean => row[table.column('id').name] === undefined;
@@ -81,32 +81,42 @@ export async function restoreStaging(
   let done = 0;
   // The lanes insert in turns, since two of them may bring one id or one identity.
   let inserting = Promise.resolve([0, 0] as [number, number]);
-  await runLanes(
-    dealOut(partitionsOf(plan)).map((own) => topicLane(kafka, (client) => readHistory(client, plan, own))),
-    async (records) => {
-      const candidates = records
-        .map((record) =>
-          candidateOf(
-            record.value,
-            { topic, partition: record.partition, offset: record.offset },
-            pipeline.table,
-            record,
-          ),
-        )
-        .filter((found): found is Candidate => isEvent(found));
-      const held = (await applyBatch(db, pipeline, candidates, POLICIES.preview.quick)).entries.filter(
-        isHeld,
-      );
-      inserting = inserting.then(() =>
-        held.length > 0 ? db.transaction((tx) => insertMissing(db, tx, pipeline, held)) : [0, 0],
-      );
-      const [wanted, inserted] = await inserting;
-      restored.rows += inserted;
-      restored.refused += wanted - inserted;
-      onProgress?.((done += records.length));
-    },
-    signal,
-  );
+  const restoreChosen = (choose: (entry: Entry) => boolean): Promise<void> =>
+    runLanes(
+      dealOut(partitionsOf(plan)).map((own) => topicLane(kafka, (client) => readHistory(client, plan, own))),
+      async (records) => {
+        const candidates = records
+          .map((record) =>
+            candidateOf(
+              record.value,
+              { topic, partition: record.partition, offset: record.offset },
+              pipeline.table,
+              record,
+            ),
+          )
+          .filter((found): found is Candidate => isEvent(found));
+        const { entries } = await applyBatch(db, pipeline, candidates, POLICIES.preview.quick);
+        const held = entries.filter((entry) => isHeld(entry) && choose(entry));
+        inserting = inserting.then(() =>
+          held.length > 0 ? db.transaction((tx) => insertMissing(db, tx, pipeline, held)) : [0, 0],
+        );
+        const [wanted, inserted] = await inserting;
+        restored.rows += inserted;
+        restored.refused += wanted - inserted;
+        onProgress?.(Math.min((done += records.length), plan.events));
+      },
+      signal,
+    );
+
+  // Writes of one transaction may share a version. So one whose values differ from the clean row's has to wait,
+  // and is taken only if no other fits.
+  const fits = ({ item }: Entry): boolean => item!.outcome === 'unchanged';
+  let waiting = 0;
+  await restoreChosen((entry) => {
+    if (!fits(entry)) waiting++;
+    return fits(entry);
+  });
+  if (waiting > 0) await restoreChosen((entry) => !fits(entry));
   signal.throwIfAborted();
   return restored;
 }

@@ -162,6 +162,8 @@ export async function trace(options: TraceOptions, watched: WatchedTable, id: Id
     result.state = isPending(pipeline, staged.row) ? (aside ?? 'pending') : 'done';
   }
   const last = result.events.at(-1);
-  const copies = last ? [{ id, copy: anyCase(last.row), seenAt: last.committedAt ?? last.readAt }] : [];
+  const copies = last
+    ? [{ id, copy: anyCase(last.row), seenAt: last.readAt ?? last.committedAt ?? undefined }]
+    : [];
   return { ...result, ...(await findCleanRows(db, pipeline, staged ? [{ id }] : copies)) };
 }

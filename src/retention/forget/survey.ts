@@ -85,7 +85,7 @@ export class Survey {
         const version: Version = { id: one.id, at: one.seenAt ?? (isStaged ? order.now : 0), identity: 0 };
         if (isStaged) version.staged = 'done';
         await order.learn([version]);
-        if (!subject.newest || order.compare(version, subject.newest) > 0)
+        if (!subject.newest || order.compare(version, subject.newest) >= 0)
           Object.assign(subject, { newest: version, erased: matches });
       }
       if (this.#subjects.size > MAX_IDENTITIES)
