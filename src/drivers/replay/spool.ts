@@ -7,7 +7,8 @@ import { candidateOf } from '../../events/events.js';
 import type { TopicRecord } from '../../kafka/fetcher.js';
 
 interface Place {
-  identity: string;
+  /** The identity's number. */
+  turn: number;
   part: number;
   position: number;
   /** An archive may hold the same partition and offset of an earlier topic. */
@@ -16,8 +17,13 @@ interface Place {
 
 type Spooled = Place & { readAt: number | null; value: Buffer };
 
-/** Regroups events by identity in a temporary table, so that memory does not grow with their number. */
+/**
+ * Regroups events by identity in temporary tables, so that memory does not grow with their number. Identities take
+ * their turns in the order in which they first came, so that a batch's rows lie close together in the tables.
+ */
 export class Spool {
+  #turns = 0;
+
   private constructor(
     private readonly connection: Connection,
     private readonly topic: string,
@@ -29,9 +35,14 @@ export class Spool {
     try {
       await connection.run('SET wait_timeout = 86400');
       await connection.run(
+        `CREATE TEMPORARY TABLE landfall_spool_turns (
+           identity CHAR(32) CHARSET ascii COLLATE ascii_bin PRIMARY KEY, turn BIGINT NOT NULL
+         ) ENGINE InnoDB`,
+      );
+      await connection.run(
         `CREATE TEMPORARY TABLE landfall_spool (
-           identity CHAR(32) CHARSET ascii, part INT, position BIGINT, timestamp BIGINT, readAt BIGINT, value LONGBLOB,
-           PRIMARY KEY (identity, part, position, timestamp)
+           turn BIGINT, part INT, position BIGINT, timestamp BIGINT, readAt BIGINT, value LONGBLOB,
+           PRIMARY KEY (turn, part, position, timestamp)
          ) ENGINE InnoDB`,
       );
     } catch (error) {
@@ -41,11 +52,22 @@ export class Spool {
     return new Spool(connection, topic, table);
   }
 
+  async #turnsOf(hashes: string[]): Promise<number[]> {
+    const tuples = hashes.map((hash) => `('${hash}', ${this.#turns++})`);
+    await this.connection.run(`INSERT IGNORE INTO landfall_spool_turns VALUES ${tuples.join()}`);
+    const rows = await this.connection.rows<{ identity: string; turn: number }>(
+      `SELECT identity, turn FROM landfall_spool_turns WHERE identity IN (${list(hashes)})`,
+    );
+    const turns = new Map(rows.map(({ identity, turn }) => [identity, turn]));
+    return hashes.map((hash) => turns.get(hash)!);
+  }
+
   async add(records: [identity: string, record: TopicRecord][]): Promise<void> {
     if (records.length === 0) return;
+    const turns = await this.#turnsOf(records.map(([identity]) => md5(identity)));
     const tuples = records.map(
-      ([identity, { partition, offset, timestamp, readAt, value }]) =>
-        `(${list([md5(identity), partition, offset, timestamp, readAt, value])})`,
+      ([, { partition, offset, timestamp, readAt, value }], index) =>
+        `(${list([turns[index], partition, offset, timestamp, readAt, value])})`,
     );
     await this.connection.run(
       `INSERT INTO landfall_spool VALUES ${tuples.join()} ON DUPLICATE KEY UPDATE part = part`,
@@ -55,9 +77,9 @@ export class Spool {
   /** Batches that keep an identity's events together, unless it has more than a batch holds. */
   async *batches(): AsyncGenerator<Candidate[]> {
     for (let rest = 'FROM landfall_spool'; ;) {
-      const order = `${rest} ORDER BY identity, part, position, timestamp`;
+      const order = `${rest} ORDER BY turn, part, position, timestamp`;
       const ahead = await this.connection.rows<Place & { bytes: number }>(
-        `SELECT identity, part, position, timestamp, LENGTH(value) AS bytes ${order} LIMIT ${MAX_BATCH_ROWS + 1}`,
+        `SELECT turn, part, position, timestamp, LENGTH(value) AS bytes ${order} LIMIT ${MAX_BATCH_ROWS + 1}`,
       );
       if (ahead.length === 0) return;
       let [count, bytes] = [1, ahead[0]!.bytes];
@@ -66,12 +88,12 @@ export class Spool {
         (bytes += ahead[count]!.bytes) <= MAX_BATCH_BYTES
       )
         count++;
-      const cutAt = ahead.findIndex(({ identity }) => identity === ahead[count]?.identity);
+      const cutAt = ahead.findIndex(({ turn }) => turn === ahead[count]?.turn);
       const rows = await this.connection.rows<Spooled>(
         `SELECT * ${order} LIMIT ${cutAt > 0 ? cutAt : count}`,
       );
-      const { identity, part, position, timestamp } = rows.at(-1)!;
-      rest = `FROM landfall_spool WHERE identity >= '${identity}' AND (identity, part, position, timestamp) > ('${identity}', ${part}, ${position}, ${timestamp})`;
+      const { turn, part, position, timestamp } = rows.at(-1)!;
+      rest = `FROM landfall_spool WHERE turn >= ${turn} AND (turn, part, position, timestamp) > (${turn}, ${part}, ${position}, ${timestamp})`;
 
       yield rows.map(({ value, part: partition, position: offset, timestamp, readAt }) => {
         const times = { timestamp, readAt: readAt ?? undefined };
