@@ -52,7 +52,7 @@ test('`lag --serve` gives a page, metrics and alerts with no MySQL, and keeps it
   await using tab = await open(first.url);
   await tab.shows('.hero.bad h1', `${odd} is stopped.`);
   await tab.press(k.prefix + odd);
-  await tab.shows('.more tbody tr', new RegExp(`${topic}-1.*10 min`));
+  await tab.shows('.more tbody tr', new RegExp(`${topic}-1.*1[0-4] min`));
   await tab.page.getByLabel('Filter by group or topic').fill('MAIL');
   await until(
     async () => (await tab.page.locator('#legend bdi').allTextContents()).join() === `${k.prefix}mail`,

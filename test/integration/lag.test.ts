@@ -94,7 +94,7 @@ test('markers, aborted records and open transactions are no lag', async () => {
   expect(held).toMatchObject({
     lag: 0,
     verdict: 'stalled',
-    reason: expect.stringContaining('open for 50 min'),
+    reason: expect.stringMatching(/open for 5[0-4] min/),
   });
 
   await pending.commit();
@@ -152,9 +152,10 @@ test('the command needs only brokers, picks groups by pattern, and exits with 1 
     lag('--brokers', `127.0.0.1:${await freePort()}`),
   ]);
   expect(all.code).toBe(1);
-  expect(all.stdout).toMatch(/billing\\u202e\\u001b\[2J +stopped +0 +2 +2 +60 min +- +7 days/);
-  expect(all.stdout).toContain(
-    'No consumer is running: 2 events waiting, the oldest for 60 min. (docs/lag.md#stopped)',
+  // The events go on ageing while the test runs.
+  expect(all.stdout).toMatch(/billing\\u202e\\u001b\[2J +stopped +0 +2 +2 +6[0-4] min +- +7 days/);
+  expect(all.stdout).toMatch(
+    /No consumer is running: 2 events waiting, the oldest for 6[0-4] min\. \(docs\/lag\.md#stopped\)/,
   );
   expect(mail.code).toBe(0);
   expect(JSON.parse(mail.stdout).groups).toMatchObject([
