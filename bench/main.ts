@@ -22,6 +22,7 @@ import { replay, restore } from './scenarios/replay.js';
 import { scale } from './scenarios/scale.js';
 import { liveReplay, snapshot } from './scenarios/snapshot.js';
 import { soak } from './scenarios/soak.js';
+import { statements } from './scenarios/statements.js';
 import type { Bench, Scenario } from './support/bench.js';
 import { median, now } from './support/measure.js';
 import { readOptions } from './support/options.js';
@@ -32,7 +33,7 @@ import { RANKINGS } from './support/workloads.js';
 
 /** The scenarios of one group take turns, round by round, so that a drift of the machine touches them all. */
 const GROUPS: Scenario[][] = [
-  [limit, drain, replay, restore, reconcile, outbox, jobsLimit, jobs, poller],
+  [limit, statements, drain, replay, restore, reconcile, outbox, jobsLimit, jobs, poller],
   [provenance],
   [capture],
   [latency],

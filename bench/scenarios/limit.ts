@@ -9,12 +9,13 @@ import { JOBS, PARENT_KEY, PRODUCT_KEY, RANKINGS } from '../support/workloads.js
 // Every row is pending, so a scan beats any index.
 const PENDING = 't_category_rankings s USE INDEX ()';
 
-const INSERTS = `
+export const INSERT_CATEGORIES = `
   INSERT INTO category_rankings (mall_id, mall_category_id, mall_category_name, crawl_created_at, unique_key)
   SELECT mall_id, category_id, name, newest, ${PARENT_KEY}
   FROM (SELECT mall_id, category_id, ANY_VALUE(category_name) AS name, MAX(crawl_created_at) AS newest
-        FROM ${PENDING} WHERE status = 0 GROUP BY mall_id, category_id) s;
+        FROM ${PENDING} WHERE status = 0 GROUP BY mall_id, category_id) s`;
 
+const INSERT_PRODUCTS = `
   INSERT INTO product_category_rankings (category_ranking_id, ranking, mall_product_id, product_name, price,
     shop_name, image, product_url, shop_url, mall_id, unique_key, crawl_created_at)
   SELECT c.id, ranking, product_id, title, ROUND(price, 2),
@@ -28,7 +29,7 @@ export async function timeLimit(bench: Bench, rows: number) {
   await site.fill(rows, { binlog: false });
   await site.query("SET transaction_isolation = 'READ-COMMITTED'; START TRANSACTION");
   const [startedAt, cpu] = [now(), cpuMeter(bench)];
-  await site.query(INSERTS);
+  await site.query(`${INSERT_CATEGORIES}; ${INSERT_PRODUCTS}`);
   const insertedAt = now();
   await site.query(`UPDATE ${PENDING} SET status = 1 WHERE status = 0; COMMIT`);
   const [endedAt, spent] = [now(), cpu(rows)];
