@@ -19,17 +19,15 @@ export async function addToOutbox(
   { database, table }: Pipeline,
   versions: { row: Row; at: number }[],
 ): Promise<void> {
+  if (versions.length === 0) return;
+  // Before the reader's first start there is no need: it begins with a snapshot.
+  if ((await session.rows('SELECT 1 FROM landfall_checkpoint LIMIT 1')).length === 0) return;
   const entries = new Map<number, OutboxEntry>();
   for (const { row, at } of versions) {
     if (!entries.get(at)?.rows.push(row)) entries.set(at, { database, table, rows: [row], readAt: at });
   }
-  if (entries.size === 0) return;
-  const contents = [...entries.values()].map((entry) => `ROW(${literal(pack(entry))})`);
-  // Before the reader's first start there is no need: it begins with a snapshot.
-  await session.run(
-    `INSERT INTO ${OUTBOX_TABLE} (content) SELECT column_0 FROM (VALUES ${contents.join()}) v
-     WHERE EXISTS (SELECT 1 FROM landfall_checkpoint)`,
-  );
+  const contents = [...entries.values()].map((entry) => `(${literal(pack(entry))})`);
+  await session.run(`INSERT INTO ${OUTBOX_TABLE} (content) VALUES ${contents.join()}`);
 }
 
 export function readOutboxEntry(content: string): OutboxEntry {
