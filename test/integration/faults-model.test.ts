@@ -40,6 +40,19 @@ const edit = fc.tuple(fc.nat(50), seldom('refused'), seldom('unlogged')).map(([p
     await world.write(!unlogged, () => world.oracle.edit(row, refused, unlogged));
   }),
 );
+const editTwice = fc.tuple(fc.nat(50), fc.boolean()).map(([place, refused]) =>
+  step(`editTwice(${place}${refused ? ', the first refused' : ''})`, async (world) => {
+    const { oracle } = world;
+    const row = oracle.rows[place % oracle.rows.length];
+    if (!row) return;
+    await world.beforeLosing([row]);
+    await world.write(
+      true,
+      () => oracle.edit(row, refused && isOn('refused'), false),
+      () => oracle.edit(row, false, false),
+    );
+  }),
+);
 const purge = fc
   .constantFrom(1, 1, 2, 3)
   .map((every) =>
@@ -54,6 +67,7 @@ const turn = fc
 const STEPS: Record<string, [weight: number, arbitrary: typeof insert]> = {
   insert: [7, insert],
   edit: [4, edit],
+  editTwice: [2, editTwice],
   purge: [3, purge],
   turn: [2, turn],
   sweep: [2, always('sweep', (world) => world.sweep())],

@@ -93,15 +93,17 @@ export async function createWorld(onReleaseOne: boolean) {
       if (rows.some(({ unseen }) => unseen)) await world.sweep();
     },
 
-    async write(logged: boolean, make: () => Staged) {
+    /** Makes each write in turn, all in one transaction. */
+    async write(logged: boolean, ...writes: (() => Staged)[]) {
       // Rows that the binlog never shows are ordered only against the truncations that it has shown.
       if (!logged && truncationUnread) await world.publish();
-      const { id, product, price } = make();
-      const row = { id, ...categoryRow(product, { price }), status: 0 };
-      await crawler.query(
-        `SET sql_log_bin = ${Number(logged)}; INSERT INTO ${STAGING} SET ? ON DUPLICATE KEY UPDATE ?; SET sql_log_bin = 1`,
-        [row, row],
-      );
+      await crawler.query(`SET sql_log_bin = ${Number(logged)}; START TRANSACTION`);
+      for (const make of writes) {
+        const { id, product, price } = make();
+        const row = { id, ...categoryRow(product, { price }), status: 0 };
+        await crawler.query(`INSERT INTO ${STAGING} SET ? ON DUPLICATE KEY UPDATE ?`, [row, row]);
+      }
+      await crawler.query('COMMIT; SET sql_log_bin = 1');
     },
 
     async purge(rows: Staged[]) {
