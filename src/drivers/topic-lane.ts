@@ -2,7 +2,8 @@ import { onAbort } from '../common/lifecycle.js';
 import { KafkaClient } from '../kafka/client.js';
 import type { TopicRecord } from '../kafka/fetcher.js';
 import type { KafkaSettings } from '../kafka/settings.js';
-import type { Lane } from './lanes.js';
+import { partitionsOf, readHistory, type History } from '../retention/history.js';
+import { dealOut, type Lane } from './lanes.js';
 
 /** A lane of records. It has connections of its own, so that its fetches wait for no other lane's. */
 export function topicLane(
@@ -19,4 +20,11 @@ export function topicLane(
       client.close();
     }
   };
+}
+
+/** Lanes that share out the partitions of a history, and end where it does. */
+export function historyLanes(kafka: KafkaSettings, history: History): Lane<TopicRecord>[] {
+  return dealOut(partitionsOf(history)).map((own) =>
+    topicLane(kafka, (client) => readHistory(client, history, own)),
+  );
 }

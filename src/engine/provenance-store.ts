@@ -209,6 +209,20 @@ export async function forgetUpdates(
   );
 }
 
+async function coveringNothing<T extends { first: Id; last: Id }>(
+  session: Session,
+  clean: string,
+  records: T[],
+): Promise<T[]> {
+  // The bounds must be constants: with columns in their place, MySQL scans the clean table for each record.
+  const checks = records.map(
+    ({ first, last }) =>
+      `EXISTS (SELECT 1 FROM ${clean} WHERE id BETWEEN ${idList([first])} AND ${idList([last])})`,
+  );
+  const [found] = await session.rows<{ covers: string }>(`SELECT CONCAT_WS('', ${checks.join()}) AS covers`);
+  return records.filter((_, index) => found!.covers[index] === '0');
+}
+
 /** Deletes the records of a clean table, given in SQL, that cover no row any more. Without it, deletes all. */
 export async function pruneRecords(
   session: Session,
@@ -222,19 +236,10 @@ export async function pruneRecords(
     table,
     'last_id AS last, written_at AS writtenAt',
   )) {
-    // The bounds must be constants: with columns in their place, MySQL scans the clean table for each record.
-    const checks = records.map(({ first, last }) =>
-      clean
-        ? `EXISTS (SELECT 1 FROM ${clean} WHERE id BETWEEN ${idList([first])} AND ${idList([last])})`
-        : '0',
-    );
-    const [found] = await session.rows<{ covers: string }>(
-      `SELECT CONCAT_WS('', ${checks.join()}) AS covers`,
-    );
     // A record that has been written again since is left alone.
-    const stale = records
-      .filter((_, index) => found!.covers[index] === '0')
-      .map(({ first, writtenAt }) => `(${idList([first])}, ${writtenAt})`);
+    const stale = (clean ? await coveringNothing(session, clean, records) : records).map(
+      ({ first, writtenAt }) => `(${idList([first])}, ${writtenAt})`,
+    );
     if (stale.length > 0) {
       await session.run(
         `DELETE FROM landfall_provenance WHERE pipeline = ${literal(pipeline)} AND clean_table = ${literal(table)}

@@ -127,18 +127,22 @@ export function isEvent<T extends object>(decoded: T | Problem): decoded is T {
   return !('cause' in decoded);
 }
 
+/** What is needed of a record, wherever it was kept. `TopicRecord` describes the fields. */
+export interface EventRecord extends Omit<Origin, 'topic'> {
+  value: Buffer | null;
+  timestamp: number;
+  readAt?: number;
+  topicLimit?: number;
+  unreadable?: string;
+}
+
 /** What a record gives a pipeline to apply. */
-export function candidateOf(
-  bytes: Buffer | null,
-  origin: Origin,
-  table: string,
-  record: { timestamp: number; readAt?: number; topicLimit?: number; unreadable?: string } = { timestamp: 0 },
-): Candidate | Problem {
+export function candidateOf(record: EventRecord, topic: string, table: string): Candidate | Problem {
   if (record.unreadable) {
     const message = `${record.unreadable} If it held events, \`landfall snapshot\` publishes staging again.`;
     return { field: 'record', cause: 'unreadable-batch', message };
   }
-  const event = decodeEvent(bytes);
+  const event = decodeEvent(record.value);
   if (!isEvent(event)) return event;
   const { op, source, oversizeBytes, committedAt } = event;
   const [row, before] = [anyCase(event.row), event.before && anyCase(event.before)];
@@ -164,7 +168,12 @@ export function candidateOf(
     before,
     oversizeBytes,
     topicLimit: record.topicLimit,
-    origin,
+    origin: { topic, partition: record.partition, offset: record.offset },
     committedAt: committedMs,
   };
+}
+
+/** The same for those of the records that are events. */
+export function candidatesIn(records: EventRecord[], topic: string, table: string): Candidate[] {
+  return records.map((record) => candidateOf(record, topic, table)).filter((found) => isEvent(found));
 }

@@ -9,7 +9,7 @@ import type { Candidate } from '../engine/batch.js';
 import { MAX_BATCH_ROWS } from '../engine/limits.js';
 import { isPending, type Pipeline } from '../engine/pipeline.js';
 import { pendingCondition, readStaging } from '../engine/staging.js';
-import { candidateOf, isEvent } from '../events/events.js';
+import { candidatesIn } from '../events/events.js';
 import { TopicAdmin } from '../kafka/admin.js';
 import type { KafkaClient } from '../kafka/client.js';
 import { topicOf } from '../kafka/settings.js';
@@ -118,12 +118,10 @@ class Pruner {
     const mayBeStaged = (id: Id): boolean => compareIds(id, lowest) >= 0 && compareIds(id, highest) < 0;
     let done = 0;
     for await (const records of lowest === highest ? [] : readHistory(client, history)) {
-      const events = records.flatMap((record) => {
-        const { value, partition, offset, timestamp } = record;
-        const event = candidateOf(value, { topic, partition, offset }, pipeline.table, record);
-        const isWhole = isEvent(event) && event.oversizeBytes === undefined;
-        return isWhole && timestamp < before.getTime() && mayBeStaged(event.id) ? [event] : [];
-      });
+      const old = records.filter(({ timestamp }) => timestamp < before.getTime());
+      const events = candidatesIn(old, topic, pipeline.table).filter(
+        ({ id, oversizeBytes }) => oversizeBytes === undefined && mayBeStaged(id),
+      );
       for (let at = 0; at < events.length; at += MAX_BATCH_ROWS) {
         signal.throwIfAborted();
         await this.#prune(events.slice(at, at + MAX_BATCH_ROWS));

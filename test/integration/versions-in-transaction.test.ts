@@ -15,6 +15,8 @@ const ONE_PARTITION = { env: { ...JOBS_ONLY, LANDFALL_KAFKA_PARTITIONS: '1' } };
 
 const job = (n: number, payload: object) => [`https://jobs.example.at/${n}`, JSON.stringify(payload)];
 const titled = (title: string, count = 1) => many(count, (n) => job(n, { employment_type: title }));
+/** Forty writes of each job. They differ, because MySQL logs no write that changes nothing. */
+const drafts = (count = 1) => many(40, (n) => titled(`draft ${n}`, count)).flat();
 const titles = (t: TestDeployment) => t.db.rows('SELECT position, COUNT(*) AS n FROM jobs GROUP BY 1');
 
 /** One statement writes the versions, and the rows have left staging before a processor sees them. */
@@ -32,11 +34,7 @@ async function writeAndPurge(t: TestDeployment, versions: string[][]) {
 it.each([
   ['twice in a row', [...titled('old'), ...titled('new')], 1],
   ['twice, batches apart', [...titled('old', 1200), ...titled('new', 1200)], 1200],
-  [
-    'too often for the reader to date each write',
-    [...many(40, () => titled('old', 60)).flat(), ...titled('new', 60)],
-    60,
-  ],
+  ['too often for the reader to date each write', [...drafts(60), ...titled('new', 60)], 60],
 ])('restores the last version of a row that was written %s', async (_, versions, n) => {
   await using t = await deploy(ONE_PARTITION);
   await writeAndPurge(t, versions);
@@ -48,6 +46,17 @@ it.each([
   ).toEqual([{ position: 'new', n }]);
   await replayHere(t, 'jobs');
   expect(await titles(t)).toEqual([{ position: 'new', n }]);
+});
+
+it('restores no earlier write in place of a last one that staging refuses', async () => {
+  await using t = await deploy(ONE_PARTITION);
+  const others = many(1500, (n) => job(n + 10, { employment_type: 'other' }));
+  await writeAndPurge(t, [...drafts(), ...others, ...titled('new')]);
+  await t.db.run("ALTER TABLE scrape_cache ADD CHECK (data_payload ->> '$.employment_type' <> 'new')");
+  const { code } = await report(t, 'restore');
+  await replayHere(t, 'jobs');
+  expect(await titles(t)).toContainEqual({ position: 'new', n: 1 });
+  expect([code, await t.count('scrape_cache')]).toEqual([1, 1500]);
 });
 
 it('does not let a retry of the first write replace the last', async () => {

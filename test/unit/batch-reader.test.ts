@@ -114,7 +114,7 @@ describe.each(CODECS)('%s', (compression) => {
     const huge = await batchOf(0, [recordOf('a'), recordOf(Buffer.alloc(MAX_UNPACKED_BYTES))], compression);
     const { records, next } = await read([huge, await batchOf(2, [recordOf('b')])]);
     expect(records.map(({ value }) => value?.length)).toEqual([undefined, 1]);
-    expect(candidateOf(null, { topic: 't', partition: 3, offset: 1 }, 't', records[0])).toMatchObject({
+    expect(candidateOf(records[0]!, 't', 't')).toMatchObject({
       cause: 'unreadable-batch',
       message: expect.stringMatching(/offsets 0 to 1 .* more than 64 MiB/),
     });

@@ -75,9 +75,9 @@ it('says why a record is no event', () => {
 });
 
 it("does not take another table's event for a row of its own", () => {
-  const [event, origin] = [encodeEvent(eventOf({ id: 1 })), { topic: 'any', partition: 0, offset: 0 }];
-  expect(candidateOf(event, origin, 't')).toMatchObject({ id: 1 });
-  expect(candidateOf(event, origin, 'scrape_cache')).toMatchObject({ cause: 'other-table' });
+  const record = { value: encodeEvent(eventOf({ id: 1 })), partition: 0, offset: 0, timestamp: 0 };
+  expect(candidateOf(record, 'any', 't')).toMatchObject({ id: 1 });
+  expect(candidateOf(record, 'any', 'scrape_cache')).toMatchObject({ cause: 'other-table' });
 });
 
 it("fills a field from a column in another case, and gives the row back in the table's spelling", () => {

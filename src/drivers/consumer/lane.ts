@@ -34,10 +34,10 @@ async function applyRecords(
   const candidates: Candidate[] = [];
   const garbage: NewProblem[] = [];
   for (const record of records) {
-    const { value, partition, offset } = record;
-    const origin = { topic, partition, offset };
-    const found = candidateOf(value, origin, pipeline.table, record);
+    const found = candidateOf(record, topic, pipeline.table);
     if (!isEvent(found)) {
+      const { value, partition, offset } = record;
+      const origin = { topic, partition, offset };
       const copy = { bytes: value?.subarray(0, KEPT_GARBAGE_BYTES) ?? null };
       garbage.push({
         ...found,

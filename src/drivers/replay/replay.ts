@@ -24,13 +24,12 @@ import type { KafkaSettings } from '../../kafka/settings.js';
 import type { Database } from '../../mysql/database.js';
 import type { Id } from '../../mysql/rows.js';
 import { qualified } from '../../mysql/sql.js';
-import { partitionsOf, readHistory } from '../../retention/history.js';
+import { BloomFilter } from '../bloom-filter.js';
 import { IdSet } from '../id-set.js';
-import { dealOut, givingWay, runLanes } from '../lanes.js';
+import { givingWay, runLanes } from '../lanes.js';
 import { Ledger, type TableCounts } from '../ledger.js';
 import { findOrphans, Sightings, type Orphans, type OrphanSearch } from '../orphans.js';
-import { topicLane } from '../topic-lane.js';
-import { BloomFilter } from './bloom-filter.js';
+import { historyLanes } from '../topic-lane.js';
 import type { Plan } from './plan.js';
 import { Spool } from './spool.js';
 
@@ -150,23 +149,14 @@ class Replay {
     const { plan } = this;
     const { db, kafka, signal, onProgress } = this.options;
     let done = 0;
-    const lanes = dealOut(partitionsOf(plan)).map((own) =>
-      topicLane(kafka, (client) => readHistory(client, plan, own)),
-    );
     const apply = (batch: TopicRecord[]): Promise<void> =>
       take(batch).then(() => onProgress?.(step, (done += batch.length), plan.events));
-    await runLanes(lanes, step === 'reading' ? givingWay(db, apply) : apply, signal);
+    await runLanes(historyLanes(kafka, plan), step === 'reading' ? givingWay(db, apply) : apply, signal);
     signal.throwIfAborted();
   }
 
   #candidate(record: TopicRecord): Candidate | Problem {
-    const { value, partition, offset } = record;
-    return candidateOf(
-      value,
-      { topic: this.plan.topic, partition, offset },
-      this.plan.pipeline.table,
-      record,
-    );
+    return candidateOf(record, this.plan.topic, this.plan.pipeline.table);
   }
 
   async #apply(candidates: Candidate[], policy: Policy): Promise<Applied> {

@@ -96,8 +96,8 @@ export class Spool {
       rest = `FROM landfall_spool WHERE turn >= ${turn} AND (turn, part, position, timestamp) > (${turn}, ${part}, ${position}, ${timestamp})`;
 
       yield rows.map(({ value, part: partition, position: offset, timestamp, readAt }) => {
-        const times = { timestamp, readAt: readAt ?? undefined };
-        return candidateOf(value, { topic: this.topic, partition, offset }, this.table, times) as Candidate;
+        const record = { value, partition, offset, timestamp, readAt: readAt ?? undefined };
+        return candidateOf(record, this.topic, this.table) as Candidate;
       });
     }
   }

@@ -1,6 +1,6 @@
 import type { Candidate } from '../../engine/batch.js';
 import { MAX_BATCH_ROWS } from '../../engine/limits.js';
-import { candidateOf, isEvent } from '../../events/events.js';
+import { candidatesIn } from '../../events/events.js';
 import { TopicAdmin } from '../../kafka/admin.js';
 import type { KafkaClient } from '../../kafka/client.js';
 import { topicOf } from '../../kafka/settings.js';
@@ -34,21 +34,14 @@ export async function restoreLookup(
   const last = new Map<Id, Candidate>();
   for await (const records of readHistory(client, history)) {
     signal.throwIfAborted();
-    for (const record of records) {
-      const found = candidateOf(
-        record.value,
-        { topic, partition: record.partition, offset: record.offset },
-        name.table,
-        record,
-      );
-      if (isEvent(found) && found.seenAt! >= (last.get(found.id)?.seenAt ?? 0)) last.set(found.id, found);
-    }
+    for (const found of candidatesIn(records, topic, name.table))
+      if (found.seenAt! >= (last.get(found.id)?.seenAt ?? 0)) last.set(found.id, found);
   }
   // Newest first: where a row was deleted and added again under another id, a unique key then keeps the new one.
   const rows = [...last.values()].sort((a, b) => b.seenAt! - a.seenAt!).map(({ copy }) => copy!);
   await db.transaction(async (tx) => {
     for (let at = 0; at < rows.length; at += MAX_BATCH_ROWS)
-      result.rows += await insertCopies(tx, table, rows.slice(at, at + MAX_BATCH_ROWS));
+      result.rows += (await insertCopies(tx, table, rows.slice(at, at + MAX_BATCH_ROWS))).length;
   });
   return { ...result, state: result.rows > 0 ? 'restored' : 'unknown', lacks: history.lacks };
 }

@@ -58,17 +58,16 @@ function* byBytes(problems: Parked[]): Generator<Parked[]> {
 /** What is left of a row that is not in staging, or why that cannot be applied. */
 function candidateFrom(problem: Parked, copy: string, table: string): Candidate | Problem {
   const { rowId, topic, partition, offset, parkedAt } = problem;
-  const origin = { topic, partition, offset };
   if (rowId === null) {
-    const found = candidateOf(unpack<{ bytes: Buffer | null }>(copy).bytes, origin, table, {
-      timestamp: parkedAt / 1000,
-    });
+    const value = unpack<{ bytes: Buffer | null }>(copy).bytes;
+    const found = candidateOf({ value, partition, offset, timestamp: parkedAt / 1000 }, topic, table);
     return isEvent(found) ? found : problem;
   }
   // Such a copy lacks its large columns, and would sync as a row without them.
   if (problem.cause === 'too-large') return problem;
   const { row, seenAt = parkedAt } = readCopy(copy);
-  return { id: idOf(rowId), copy: anyCase(row), seenAt, origin: topic === null ? undefined : origin };
+  const origin = topic === null ? undefined : { topic, partition, offset };
+  return { id: idOf(rowId), copy: anyCase(row), seenAt, origin };
 }
 
 class Retry {

@@ -10,7 +10,7 @@ import { applyBatch } from '../../engine/apply.js';
 import type { Candidate } from '../../engine/batch.js';
 import { isPending, type Pipeline } from '../../engine/pipeline.js';
 import { POLICIES } from '../../engine/policies.js';
-import { candidateOf, isEvent } from '../../events/events.js';
+import { candidatesIn } from '../../events/events.js';
 import { TopicAdmin } from '../../kafka/admin.js';
 import { withKafka, type KafkaClient } from '../../kafka/client.js';
 import { groupOf, topicOf, type KafkaSettings } from '../../kafka/settings.js';
@@ -152,12 +152,8 @@ export class HistoryCheck {
 
   async #read(client: KafkaClient, sample: History): Promise<Candidate[]> {
     const candidates: Candidate[] = [];
-    for await (const records of readHistory(client, sample)) {
-      for (const { value, partition, offset } of records) {
-        const found = candidateOf(value, { topic: this.#topic, partition, offset }, this.pipeline.table);
-        if (isEvent(found)) candidates.push(found);
-      }
-    }
+    for await (const records of readHistory(client, sample))
+      candidates.push(...candidatesIn(records, this.#topic, this.pipeline.table));
     return candidates;
   }
 }

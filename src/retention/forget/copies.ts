@@ -91,7 +91,7 @@ export async function* copiesOf(stores: Stores, pipeline: Pipeline): AsyncGenera
     place,
   });
   const eventIn = (record: { value: Buffer | null; timestamp: number; readAt?: number }): Copy[] => {
-    const found = candidateOf(record.value, { topic, partition: 0, offset: 0 }, pipeline.table, record);
+    const found = candidateOf({ ...record, partition: 0, offset: 0 }, topic, pipeline.table);
     return isEvent(found) ? [{ ...found, origin: undefined, copy: found.copy!, place: 'event' }] : [];
   };
 
