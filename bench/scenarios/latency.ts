@@ -14,54 +14,68 @@ import { RANKINGS } from '../support/workloads.js';
 
 const ID_FOLLOWS = '"after":{"id":';
 
-export function warmUp(bench: Bench, site: Site, observe: live.Observer) {
-  return live.liveLoad(bench, site, observe, live.forSeconds(bench.options.seconds * 0.4));
+/** A load that leaves the cores time to spare. */
+const LIGHT_ROWS_A_SECOND = 250;
+/** In rounds. Node goes on compiling Landfall's code for this long, as a JVM does with Debezium's. */
+const WARM_UP = 3;
+
+export function warmUp(bench: Bench, site: Site, observe: live.Observer, rounds = WARM_UP) {
+  return live.liveLoad(bench, site, observe, live.forSeconds(bench.options.seconds * rounds));
 }
 
-async function measure(bench: Bench, site: Site, observe: live.Observer, service?: Landfall) {
-  const { transactions } = await warmUp(bench, site, observe);
+async function measure(
+  bench: Bench,
+  site: Site,
+  observe: live.Observer,
+  side: string,
+  { service, rate }: { service?: Landfall; rate?: number } = {},
+) {
   const cpu = cpuMeter(bench, service);
-  const delays = await live.liveLoad(bench, site, observe, live.forSeconds(bench.options.seconds));
-  const figures = { ...delays, ...cpu(delays.transactions * live.TRANSACTION_ROWS) };
-  return { figures, rows: (transactions + figures.transactions) * live.TRANSACTION_ROWS };
+  const delays = await live.liveLoad(bench, site, observe, live.forSeconds(bench.options.seconds), rate);
+  bench.record(side, { ...delays, ...cpu(delays.transactions * live.TRANSACTION_ROWS) });
 }
 
 async function timeLandfall(bench: Bench) {
   await using site = await createSite(bench, RANKINGS);
   const service = site.start(['run'], 'latency');
   await service.ready();
-  const { figures } = await measure(bench, site, live.cleanRowObserver(site), service);
+  const observe = live.cleanRowObserver(site);
+  await measure(bench, site, observe, 'latency-cold', { service });
+  await warmUp(bench, site, observe, WARM_UP - 1);
+  await measure(bench, site, observe, 'latency', { service });
+  await measure(bench, site, observe, 'latency-light', { service, rate: LIGHT_ROWS_A_SECOND });
   await service.stop();
   await site.check();
-  return figures;
 }
 
 async function timeDebezium(bench: Bench, tuning: Tuning) {
   await using site = await createSite(bench, RANKINGS);
   await using connector = await startConnector(bench, site, tuning, FOR_LATENCY);
-  return await withKafka(site.kafka, async (client) => {
+  await withKafka(site.kafka, async (client) => {
     const [fetcher, positions] = [new Fetcher(client, connector.topic), new Map([[0, 0]])];
-    const { figures, rows } = await measure(bench, site, async () => {
+    const observe: live.Observer = async () => {
       const { records } = await fetcher.fetch(positions, 100);
       // Parsing whole events would take CPU from the side that is measured.
       return records.map(({ value }) => {
         const at = value!.indexOf(ID_FOLLOWS) + ID_FOLLOWS.length;
         return parseInt(value!.toString('latin1', at, at + 20));
       });
-    });
-    assert.equal(positions.get(0), rows, 'Debezium has not published one event for each row.');
+    };
+    await warmUp(bench, site, observe, connector.worker.warm ? 0.4 : WARM_UP);
     connector.worker.warm = true;
-    return figures;
+    await measure(bench, site, observe, `latency-${tuning}`);
+    if (tuning === 'tuned')
+      await measure(bench, site, observe, 'latency-light-tuned', { rate: LIGHT_ROWS_A_SECOND });
+    const [{ rows }] = await site.query(`SELECT COUNT(*) AS \`rows\` FROM ${RANKINGS.table}`);
+    assert.equal(positions.get(0), rows, 'Debezium has not published one event for each row.');
   });
 }
 
 async function* run(bench: Bench) {
   const tunings = bench.options.debezium ? TUNINGS : [];
-  for (const tuning of tunings)
-    if (!(await bench.peers.worker(tuning)).warm) await timeDebezium(bench, tuning);
   for (;;) {
-    bench.record('latency', await timeLandfall(bench));
-    for (const tuning of tunings) bench.record(`latency-${tuning}`, await timeDebezium(bench, tuning));
+    await timeLandfall(bench);
+    for (const tuning of tunings) await timeDebezium(bench, tuning);
     yield;
   }
 }
@@ -84,9 +98,29 @@ export const latency: Scenario = {
       unit: 'ms',
       beside: ['Debezium to Kafka, default', 'latency-default.p99SinceDue'],
     },
+    {
+      measure: 'p99, just after the start',
+      figure: 'latency-cold.p99',
+      unit: 'ms',
+      beside: ['later', 'latency.p99'],
+    },
+    {
+      measure: 'Idle time of the cores, just after the start',
+      figure: 'latency-cold.idlePercent',
+      unit: '%',
+      beside: ['later', 'latency.idlePercent'],
+    },
+    {
+      measure: `p99 at ${LIGHT_ROWS_A_SECOND} rows/s`,
+      figure: 'latency-light.p99',
+      unit: 'ms',
+      beside: ['Debezium to Kafka, tuned', 'latency-light-tuned.p99'],
+    },
+    { measure: `p50 at ${LIGHT_ROWS_A_SECOND} rows/s`, figure: 'latency-light.p50', unit: 'ms' },
   ],
   method: ({ seconds }) =>
-    `Transactions of ${live.TRANSACTION_ROWS} rankings on a fixed schedule for ${seconds} s, after ${show(seconds * 0.4)} s untimed. ` +
+    `Transactions of ${live.TRANSACTION_ROWS} rankings on a fixed schedule for ${seconds} s. ` +
+    `Landfall is a new process each round, and has had ${WARM_UP * seconds} s of that load. Debezium keeps its warm JVM, and each new connector has had ${show(seconds * 0.4)} s. ` +
     `Each is timed from its commit's acknowledgement until its last row is seen: by a query every ${live.LOOK_MS} ms for \`landfall run\`, by a waiting fetch for Debezium. ` +
     describeTuning(FOR_LATENCY),
 };

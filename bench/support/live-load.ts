@@ -1,7 +1,7 @@
 // Rows that arrive on a fixed schedule, and the delay until each transaction's last row is seen downstream.
 import { sleep } from '../../src/common/lifecycle.js';
 import type { Bench } from './bench.js';
-import { now, percentile, stealMeter } from './measure.js';
+import { coreMeter, now, percentile } from './measure.js';
 import type { Site } from './site.js';
 import { PRODUCT_KEY } from './workloads.js';
 
@@ -9,7 +9,6 @@ export const ROWS_A_SECOND = 1000;
 export const TRANSACTION_ROWS = 10;
 export const LOOK_MS = 4;
 const CRAWLERS = 8;
-const EVERY_MS = (1000 * TRANSACTION_ROWS) / ROWS_A_SECOND;
 
 /** Waits a little, and gives the ids that have arrived. Those that are awaited are passed in. */
 export type Observer = (awaited: number[]) => Promise<number[]>;
@@ -34,7 +33,9 @@ export async function liveLoad(
   site: Site,
   observe: Observer,
   goOn: (elapsedMs: number) => boolean,
+  rowsASecond = ROWS_A_SECOND,
 ) {
+  const everyMs = (1000 * TRANSACTION_ROWS) / rowsASecond;
   const crawlers = await Promise.all(Array.from({ length: CRAWLERS }, () => site.connect()));
   const sent: { dueAt: number; committedAt: Promise<number>; seenAt?: number }[] = [];
   const awaited = new Map<number, (typeof sent)[number]>();
@@ -42,8 +43,8 @@ export async function liveLoad(
 
   async function send() {
     const startedAt = now();
-    for (let index = 0; sending && goOn(index * EVERY_MS); index++) {
-      const dueAt = startedAt + index * EVERY_MS;
+    for (let index = 0; sending && goOn(index * everyMs); index++) {
+      const dueAt = startedAt + index * everyMs;
       if (dueAt > now()) await sleep(Math.ceil(dueAt - now()));
       const { sql, lastId } = site.next(TRANSACTION_ROWS);
       const committedAt = crawlers[index % CRAWLERS]!.query(sql).then(now);
@@ -65,7 +66,7 @@ export async function liveLoad(
     }
   }
   const done = () => (sending = false);
-  const stolen = stealMeter();
+  const cores = coreMeter();
   await Promise.all([send().finally(done), watch().finally(done)]);
 
   const commits = await Promise.all(sent.map(({ committedAt }) => committedAt));
@@ -77,8 +78,8 @@ export async function liveLoad(
     p99: percentile(delays, 0.99),
     max: percentile(delays, 1),
     p99SinceDue: percentile(sinceDue, 0.99),
-    // These two tell a stall of MySQL, its disk or the machine from one of Landfall's.
-    stolenPercent: stolen(),
+    // These tell a stall of MySQL, its disk or the machine from one of Landfall's.
+    ...cores(),
     slowestCommit: Math.max(...sent.map(({ dueAt }, index) => commits[index]! - dueAt)),
     transactions: sent.length,
   };

@@ -58,15 +58,14 @@ export function median(values: number[]) {
   return (sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2;
 }
 
-/** Starts counting. What it gives tells the share of the cores' time since then that the host gave to other machines. */
-export function stealMeter() {
-  const read = () => {
-    const ticks = proc('.', 'stat').split(/\s+/, 9).slice(1).map(Number);
-    return { stolen: ticks[7] ?? NaN, all: ticks.reduce((sum, one) => sum + one, 0) };
-  };
+/** Starts counting. What it gives tells how much of the cores' time since then was idle, or went to other machines. */
+export function coreMeter() {
+  const read = () => proc('.', 'stat').split(/\s+/, 9).slice(1).map(Number);
   const before = read();
   return () => {
-    const { stolen, all } = read();
-    return (100 * (stolen - before.stolen)) / (all - before.all);
+    const ticks = read().map((count, index) => count - before[index]!);
+    const [, , , idle = NaN, waitingForDisk = NaN, , , stolen = NaN] = ticks;
+    const all = ticks.reduce((sum, one) => sum + one, 0);
+    return { idlePercent: (100 * (idle + waitingForDisk)) / all, stolenPercent: (100 * stolen) / all };
   };
 }
