@@ -34,7 +34,7 @@ export async function stagedIdentities(
 ): Promise<Set<string>> {
   const select = `SELECT ${pipeline.identity.map((name) => `${table.read(name)} AS ${ident(table.column(name).name)}`).join()} FROM ${table.sql}`;
   const [byIdentity, byMark] = searches(pipeline, entries);
-  const rows = table.shortenFloats(await session.rows(`${select} WHERE ${byIdentity}`));
+  const rows = table.respellNumbers(await session.rows(`${select} WHERE ${byIdentity}`));
   const staged = new Set(rows.map((row) => identityOf(pipeline, anyCase(row))));
   const marks = byMark
     ? await session.rows<{ mark: Id }>(

@@ -78,7 +78,7 @@ export class UndoLog {
     };
     if (action !== 'inserted') {
       const selection = columns.map((name) => `${table.read(name)} AS ${ident(name)}`).join();
-      entry.before = table.shortenFloats(
+      entry.before = table.respellNumbers(
         await session.rows(`SELECT ${selection} FROM ${table.sql} WHERE ${idsCondition('id', ids)}`),
       );
       entry.provenance = [...(await readProvenance(session, pipeline, table.name, ids)).values()];

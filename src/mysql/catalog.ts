@@ -77,7 +77,7 @@ export class Table {
     );
   }
 
-  /** The expression that reads a column exactly. The rows must then go through `shortenFloats`. */
+  /** The expression that reads a column exactly. The rows must then go through `respellNumbers`. */
   read(name: string, alias?: string): string {
     const [column, sql] = [this.column(name), alias ? `${alias}.${ident(name)}` : ident(name)];
     // MySQL would round a FLOAT to six digits, and mysql2 can misread the last digit of a DOUBLE.
@@ -87,8 +87,8 @@ export class Table {
     return isSpatial(column) || column.type === 'vector' ? `CAST(${sql} AS BINARY)` : sql;
   }
 
-  /** Gives the numbers that were fetched through `read` their shortest spelling, in place. */
-  shortenFloats<T extends Row>(rows: T[]): T[] {
+  /** Spells the numbers that were fetched through `read` as the binlog gives them, in place. */
+  respellNumbers<T extends Row>(rows: T[]): T[] {
     for (const column of this.columns) {
       const shorten = shortenerOf(column);
       if (!shorten) continue;

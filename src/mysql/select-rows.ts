@@ -52,7 +52,7 @@ export async function selectRows(
   // No column's name ends with a space.
   if (size) columns.push(`${size} AS \`bytes \``);
   if (expression) columns.push(`${expression} AS \`beside \``);
-  const rows = table.shortenFloats(await session.rows(`SELECT ${columns.join()} FROM ${table.sql} ${rest}`));
+  const rows = table.respellNumbers(await session.rows(`SELECT ${columns.join()} FROM ${table.sql} ${rest}`));
   return rows.map((row) => {
     const [bytes, beside] = [Number(row['bytes '] ?? 0), row['beside ']];
     delete row['beside '];

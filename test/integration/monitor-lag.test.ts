@@ -11,6 +11,7 @@ import {
 } from '../support/monitor.js';
 import { categoryRow, many } from '../support/rows.js';
 import { kafkaTool } from '../support/servers.js';
+import { rowsRead } from '../support/rows-read.js';
 import { until } from '../support/until.js';
 
 const TABLE = 't_category_rankings';
@@ -149,13 +150,9 @@ test('counting reads no done row, and stops at its cap', async () => {
     UPDATE ${TABLE} SET status = 0 WHERE id IN (150000, 150001, 150002)`);
   // The time limit is for production: here it would only measure how busy the machine is.
   const query = (await backlogQuery(d.db, d.settings.pipelines[0]!)).replace(/\/\*\+.*?\*\//, '');
-  const reads = async () => {
-    const [rows] = await connection.query<any[]>("SHOW SESSION STATUS LIKE 'Handler_read%'");
-    return rows.reduce((sum, { Value }) => sum + Number(Value), 0);
-  };
-  const before = await reads();
-  expect((await connection.query(query))[0]).toMatchObject([{ pending: 3, lowest: 150000, lastId: 160000 }]);
-  expect((await reads()) - before).toBeLessThan(1000);
+  const rows = async (sql: string) => (await connection.query<any[]>(sql))[0];
+  expect(await rows(query)).toMatchObject([{ pending: 3, lowest: 150000, lastId: 160000 }]);
+  expect(await rowsRead(rows, () => rows(query))).toBeLessThan(1000);
 
   const doneAsPending = query.replace('`status` = 0', '`status` = 1');
   expect((await connection.query(doneAsPending))[0]).toMatchObject([{ pending: MAX_COUNTED + 1 }]);

@@ -22,6 +22,7 @@ import { withAdmin } from '../support/operator.js';
 import { published } from '../support/published.js';
 import { hasRealData, realLegacySchema } from '../support/real-data.js';
 import { replayHere } from '../support/replay.js';
+import { rowsRead } from '../support/rows-read.js';
 import { categoryRow, listing, many } from '../support/rows.js';
 
 const signal = new AbortController().signal;
@@ -209,16 +210,12 @@ it('drops the provenance of deleted rows, and reads no more than a few rows for 
     INSERT INTO landfall_provenance
       SELECT 'p', 'clean', a.id, b.id, a.id + 1, b.id, '{}' FROM clean a, clean b WHERE b.id <= 3;
     DELETE FROM clean WHERE id <= 500`);
-  const reads = await t.db.transaction(async (tx) => {
-    const count = async () =>
-      (await tx.rows("SHOW SESSION STATUS LIKE 'Handler_read%'")).reduce(
-        (sum, row) => sum + Number(row.Value),
-        0,
-      );
-    const before = await count();
-    await pruneRecords(tx, 'p', 'clean', 'clean');
-    return (await count()) - before;
-  });
+  const reads = await t.db.transaction((tx) =>
+    rowsRead(
+      (sql) => tx.rows(sql),
+      () => pruneRecords(tx, 'p', 'clean', 'clean'),
+    ),
+  );
   expect(reads).toBeLessThan(10 * 3000);
   expect(
     await t.db.rows('SELECT MIN(first_id) + 0E0 AS first, COUNT(*) AS n FROM landfall_provenance'),
