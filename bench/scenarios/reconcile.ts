@@ -30,7 +30,6 @@ export const reconcile: Scenario = {
 
 export const outbox: Scenario = {
   name: 'outbox',
-  rounds: ({ scaleRounds }) => scaleRounds,
   run: eachRound((bench) => timeSweep(bench, 'outbox', { outbox: true })),
   lines: () => [
     { measure: '`reconcile`, also writing the outbox', figure: 'outbox.rate', unit: 'rows/s', beside: LIMIT },

@@ -60,7 +60,7 @@ export function readOptions(names: string[]): Options {
       'rows for scale; rebuild and operators take half (default: 10 times --rows)',
       multipleOf(4000),
     )
-    .option('--scale-rounds <n>', 'rounds of scale and outbox (default: 3)', multipleOf(1))
+    .option('--scale-rounds <n>', 'rounds of scale (default: 3)', multipleOf(1))
     .option('--soak-minutes <n>', 'length of the soak (default: 60)', multipleOf(1))
     .option('--no-debezium', 'leave out the peer')
     .option('--set <NAME=value>', "one of Landfall's settings; may be repeated", setting)
