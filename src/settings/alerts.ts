@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { UsageError } from '../common/errors.js';
 import { ownVariables, type Environment } from './environment.js';
 import { duration } from './fields.js';
+import { mistakesIn, settingsError } from './mistakes.js';
 
 /** The whole of it is a secret: chat services put the token in the path. */
 export interface Endpoint {
@@ -54,6 +54,5 @@ export function alertSettingsOf(variables: z.infer<typeof alertVariables>): Aler
 export function parseAlertSettings(environment: Environment): AlertSettings {
   const { data, error } = alertVariables.safeParse(ownVariables(environment));
   if (data) return alertSettingsOf(data);
-  const mistakes = error.issues.map(({ path, message }) => `\n  ${path.join('.')} ${message}`);
-  throw new UsageError(`Correct these settings, in the environment or in .env:${mistakes.join('')}`);
+  throw settingsError(mistakesIn(error));
 }

@@ -1,6 +1,9 @@
 import type { KafkaSettings } from '../kafka/settings.js';
-import type { Environment } from './environment.js';
-import { kafkaOf, parseSettings, type Settings } from './settings.js';
+import { alertSettingsOf, alertVariables } from './alerts.js';
+import { ownVariables, variables, type Environment } from './environment.js';
+import { missingIn, mistakesIn, settingsError } from './mistakes.js';
+import { httpSettingsOf, kafkaSettingsOf } from './servers.js';
+import type { Settings } from './settings.js';
 
 export type LagSettings = Pick<Settings, 'http' | 'alerts' | 'logLevel'> & { kafka: KafkaSettings };
 
@@ -8,12 +11,18 @@ const USED = /^LANDFALL_(KAFKA_|HTTP_|ALERT_|HEARTBEAT_URL$|PREFIX$|LOG_LEVEL$)/
 
 /** The settings of `landfall lag`. Mistakes in the others, or their absence, do not concern it. */
 export function parseLagSettings(environment: Environment): LagSettings {
-  const used = Object.fromEntries(Object.entries(environment).filter(([name]) => USED.test(name)));
-  // The parser requires a database. Nothing connects to this one, and the result's type leaves it out.
-  const settings = parseSettings(
-    { ...used, LANDFALL_MYSQL_URL: 'mysql://none@none/none' },
-    {},
-    { kafka: true },
+  const given = Object.fromEntries(
+    Object.entries(ownVariables(environment)).filter(([name]) => USED.test(name)),
   );
-  return { ...settings, kafka: kafkaOf(settings) };
+  const { data: env, error } = variables.omit({ LANDFALL_MYSQL_URL: true }).safeParse(given);
+  const alerts = alertVariables.safeParse(given);
+  const kafka = env && kafkaSettingsOf(env);
+  const mistakes = [...mistakesIn(error), ...mistakesIn(alerts.error), ...missingIn(given, { kafka: true })];
+  if (!kafka || !alerts.success || mistakes.length > 0) throw settingsError(mistakes);
+  return {
+    kafka,
+    http: httpSettingsOf(env),
+    alerts: alertSettingsOf(alerts.data),
+    logLevel: env.LANDFALL_LOG_LEVEL,
+  };
 }

@@ -1,5 +1,3 @@
-import { resolve } from 'node:path';
-import type { z } from 'zod';
 import { UsageError } from '../common/errors.js';
 import type { LogLevel } from '../common/log.js';
 import { quoted } from '../common/text.js';
@@ -11,8 +9,10 @@ import { fieldMaps, parseStageSettings, stageVariables, type StageSettings } fro
 import type { KafkaSettings } from '../kafka/settings.js';
 import { alertSettingsOf, alertVariables, type AlertSettings } from './alerts.js';
 import { CONFIG_FILE, configShape, type Config } from './config.js';
-import { commandOf, GROUPS, ownVariables, variables, type Environment } from './environment.js';
+import { commandOf, ownVariables, variables, type Environment } from './environment.js';
 import { commaList } from './fields.js';
+import { missingIn, mistakesIn, NO_BROKERS, settingsError } from './mistakes.js';
+import { httpSettingsOf, kafkaSettingsOf, mysqlSettingsOf, type HttpSettings } from './servers.js';
 
 export interface Settings {
   mysql: MysqlSettings;
@@ -24,19 +24,13 @@ export interface Settings {
   allPipelines: Pipeline[];
   jobsDatabase: string;
   rankingsDatabase: string;
-  http: { host: string; port: number; token?: string };
+  http: HttpSettings;
   alerts: AlertSettings;
   /** What stands for `landfall` in the monitor's advice, so that the advice works as typed. */
   command: string;
   stages: StageSettings;
   logLevel: LogLevel;
   config: Config;
-}
-
-const NO_BROKERS = 'LANDFALL_KAFKA_BROKERS is required: host:port, comma-separated';
-
-function mistakesIn(error: z.ZodError | undefined, where = ''): string[] {
-  return (error?.issues ?? []).map(({ path, message }) => `${where}${path.join('.')} ${message}`);
 }
 
 function definedPipelines(
@@ -76,21 +70,6 @@ function pipelineMistakes(pipelines: Pipeline[], chosen: string[]): string[] {
   ];
 }
 
-function registryOf(env: z.infer<typeof variables>): KafkaSettings['registry'] {
-  if (!env.LANDFALL_SCHEMA_REGISTRY_URL) return undefined;
-  const { urls, login } = env.LANDFALL_SCHEMA_REGISTRY_URL;
-  const { LANDFALL_SCHEMA_REGISTRY_USERNAME: username, LANDFALL_SCHEMA_REGISTRY_PASSWORD: password } = env;
-  return {
-    urls,
-    login: username ? `${username}:${password}` : login,
-    tls: {
-      ca: env.LANDFALL_SCHEMA_REGISTRY_TLS_CA,
-      cert: env.LANDFALL_SCHEMA_REGISTRY_TLS_CERT,
-      key: env.LANDFALL_SCHEMA_REGISTRY_TLS_KEY,
-    },
-  };
-}
-
 /** Checks everything, and reports all mistakes at once. */
 export function parseSettings(
   environment: Environment,
@@ -119,59 +98,26 @@ export function parseSettings(
   const mistakes = [
     ...mistakesIn(parsed.error),
     ...mistakesIn(alerts.error),
-    ...(needs.kafka && !given.LANDFALL_KAFKA_BROKERS ? [NO_BROKERS] : []),
-    ...GROUPS.filter((group) => group.some((name) => given[name]) && !group.every((name) => given[name])).map(
-      (group) => `${group.join(' and ')} must be set together`,
-    ),
+    ...missingIn(given, needs),
     ...mistakesIn(checked.error, `${CONFIG_FILE}: `),
     ...stageMistakes,
     ...(checked.success ? pipelineMistakes(defined, chosen) : []),
   ];
-  if (!parsed.success || !alerts.success || !stages || mistakes.length > 0) {
-    throw new UsageError(
-      `Correct these settings, in the environment or in .env:\n  ${mistakes.join('\n  ')}`,
-    );
-  }
+  if (!parsed.success || !alerts.success || !stages || mistakes.length > 0) throw settingsError(mistakes);
 
   const env = parsed.data;
-  const tlsOf = (server: 'MYSQL' | 'KAFKA'): { ca?: string; cert?: string; key?: string } | undefined => {
-    const [ca, cert, key] = (['CA', 'CERT', 'KEY'] as const).map(
-      (part) => env[`LANDFALL_${server}_TLS_${part}`],
-    );
-    return (env[`LANDFALL_${server}_TLS`] ?? ca ?? cert) ? { ca, cert, key } : undefined;
-  };
-  const mysqlTls = tlsOf('MYSQL');
   const allPipelines = defined.map((pipeline) => ({
     ...pipeline,
     reconcileIntervalMs: env.LANDFALL_RECONCILE_INTERVAL ?? pipeline.reconcileIntervalMs,
   }));
   return {
-    mysql: {
-      ...env.LANDFALL_MYSQL_URL,
-      // Not trimmed, since a space may be a part of it.
-      password: env.LANDFALL_MYSQL_URL.password || (environment.LANDFALL_MYSQL_PASSWORD ?? ''),
-      tls: mysqlTls && { ...mysqlTls, verifyHost: env.LANDFALL_MYSQL_TLS_VERIFY_HOST },
-    },
-    kafka: env.LANDFALL_KAFKA_BROKERS && {
-      brokers: env.LANDFALL_KAFKA_BROKERS,
-      prefix: env.LANDFALL_PREFIX,
-      partitions: env.LANDFALL_KAFKA_PARTITIONS,
-      replicas: env.LANDFALL_KAFKA_REPLICAS,
-      compression: env.LANDFALL_KAFKA_COMPRESSION,
-      registry: registryOf(env),
-      archiveDir: env.LANDFALL_ARCHIVE_DIR && resolve(env.LANDFALL_ARCHIVE_DIR),
-      tls: tlsOf('KAFKA'),
-      sasl: env.LANDFALL_KAFKA_SASL_MECHANISM && {
-        mechanism: env.LANDFALL_KAFKA_SASL_MECHANISM,
-        username: env.LANDFALL_KAFKA_SASL_USERNAME!,
-        password: env.LANDFALL_KAFKA_SASL_PASSWORD!,
-      },
-    },
+    mysql: mysqlSettingsOf(env, environment),
+    kafka: kafkaSettingsOf(env),
     pipelines: allPipelines.filter(({ name }) => chosen.length === 0 || chosen.includes(name)),
     allPipelines,
     jobsDatabase,
     rankingsDatabase,
-    http: { host: env.LANDFALL_HTTP_HOST, port: env.LANDFALL_HTTP_PORT, token: env.LANDFALL_HTTP_TOKEN },
+    http: httpSettingsOf(env),
     alerts: alertSettingsOf(alerts.data),
     command: commandOf(environment),
     stages,
