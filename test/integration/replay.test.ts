@@ -372,4 +372,18 @@ describe('trace and tail', () => {
     await until(() => following.output.stdout.includes('"P3"'), 'the new event');
     expect((await following.stop('SIGINT')).code).toBe(0);
   });
+
+  it('judge a purged row by all its events, and not by the stub of one that was too large', async () => {
+    await using t = await deploy();
+    await t.db.run('ALTER TABLE t_sq_rankings MODIFY title LONGTEXT');
+    await stream(t, () => t.insert('t_sq_rankings', [searchRow(1)]));
+    await stream(t, () => t.db.run("UPDATE t_sq_rankings SET title = REPEAT('x', 17000000), status = 0"));
+    await t.db.run('DELETE FROM t_sq_rankings');
+    expect(await json(t, ['trace', 't_sq_rankings', '1'])).toMatchObject({
+      state: 'absent',
+      events: [{ op: 'insert' }, { op: 'update', oversizeBytes: expect.any(Number) }],
+      clean: [{ row: { keyword: 'keyword 1' } }, { row: { mall_product_id: 'P1' }, differences: [] }],
+      problems: [{ cause: 'too-large' }],
+    });
+  });
 });

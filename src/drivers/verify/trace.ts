@@ -11,7 +11,7 @@ import { anyCase } from '../../mysql/any-case.js';
 import { readStaging } from '../../engine/staging.js';
 import { TopicAdmin } from '../../kafka/admin.js';
 import { withKafka } from '../../kafka/client.js';
-import { decodeEvent, isEvent, type ChangeEvent } from '../../events/events.js';
+import { candidatesIn, decodeEvent, isEvent, type ChangeEvent } from '../../events/events.js';
 import { groupOf, type KafkaSettings } from '../../kafka/settings.js';
 import { findHistory, readHistory } from '../../retention/history.js';
 
@@ -62,18 +62,20 @@ export interface TraceOptions {
 /** Topics have no index by id, so this reads them through. */
 function findEvents(
   { kafka, since, signal, onProgress }: TraceOptions,
-  { topic, pipeline }: WatchedTable,
+  { table, topic, pipeline }: WatchedTable,
   id: Id,
-): Promise<Pick<Trace, 'events' | 'lacks'>> {
+): Promise<Pick<Trace, 'events' | 'lacks'> & { versions: Candidate[] }> {
   if (!kafka) throw new LandfallError('LANDFALL_KAFKA_BROKERS is not set.');
   return withKafka(kafka, async (client) => {
     const history = await findHistory(client, topic, { since, checkFiles: true, signal });
     const committed = pipeline && (await new TopicAdmin(client).committed(groupOf(kafka, pipeline), topic));
     const events: TracedEvent[] = [];
+    const versions: Candidate[] = [];
     let done = 0;
     for await (const records of readHistory(client, history)) {
       signal.throwIfAborted();
-      for (const { value, partition, offset, timestamp, readAt, file } of records) {
+      for (const record of records) {
+        const { value, partition, offset, timestamp, readAt, file } = record;
         const event = decodeEvent(value);
         if (!isEvent(event) || idOf(anyCase(event.row).id) !== id) continue;
         const isCurrent = !file || file.topicId === history.topicId;
@@ -87,12 +89,14 @@ function findEvents(
           ...event,
           readAt,
         });
+        versions.push(...candidatesIn([record], topic, table));
       }
       onProgress?.((done += records.length), history.events);
     }
     return {
       events: events.sort((a, b) => a.publishedAt.localeCompare(b.publishedAt)),
       lacks: history.lacks,
+      versions,
     };
   });
 }
@@ -115,7 +119,7 @@ async function findCleanRows(
       : null;
     clean.push({ table, key, differences, row: rows[0] ?? null, unlisted: outcome === 'deleted', holds });
   }
-  return { clean, skipped: entries.some(({ item }) => item?.skipped) };
+  return { clean, skipped: entries.at(-1)?.item?.skipped ?? false };
 }
 
 /** One row's way from staging, through its topic, into the clean tables. */
@@ -136,8 +140,9 @@ export async function trace(options: TraceOptions, watched: WatchedTable, id: Id
     skipped: false,
     problems: [],
   };
+  let versions: Candidate[] = [];
   try {
-    Object.assign(result, await findEvents(options, watched, id));
+    ({ events: result.events, lacks: result.lacks, versions } = await findEvents(options, watched, id));
   } catch (error) {
     if (signal.aborted || !(error instanceof LandfallError)) throw error;
     result.eventsError = error.message;
@@ -161,9 +166,5 @@ export async function trace(options: TraceOptions, watched: WatchedTable, id: Id
       'parked' | 'discarded' | undefined;
     result.state = isPending(pipeline, staged.row) ? (aside ?? 'pending') : 'done';
   }
-  const last = result.events.at(-1);
-  const copies = last
-    ? [{ id, copy: anyCase(last.row), seenAt: last.readAt ?? last.committedAt ?? undefined }]
-    : [];
-  return { ...result, ...(await findCleanRows(db, pipeline, staged ? [{ id }] : copies)) };
+  return { ...result, ...(await findCleanRows(db, pipeline, staged ? [{ id }] : versions)) };
 }
