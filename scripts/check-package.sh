@@ -3,14 +3,16 @@
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+trap 'wait; rm -rf "$work"' EXIT
 
-tarball=$work/$(cd "$checkout" && npm pack --silent --pack-destination "$work" | tail -n 1)
-
-try() {
+install_from() {
   mkdir "$work/$1" && cd "$work/$1"
   echo '{ "type": "module" }' > package.json
   npm install --silent --no-audit --no-fund "$2"
+}
+
+try() {
+  cd "$work/$1"
   for file in schemas/Change.v1.avsc schemas/sql/migrations/001-stream.sql assets/dashboard/index.html dist/index.d.ts; do
     test -f "node_modules/landfall/$file" || { echo "$file is not in the package" >&2; exit 1; }
   done
@@ -27,5 +29,11 @@ try() {
   npx --no-install landfall demo --for 10s | tail -n 7
 }
 
-(try tarball "$tarball")
-(try git "git+file://$checkout")
+# Each install builds the package, so they take a core each.
+install_from git "git+file://$checkout" &
+from_git=$!
+tarball=$work/$(cd "$checkout" && npm pack --silent --pack-destination "$work" | tail -n 1)
+(install_from tarball "$tarball")
+wait "$from_git"
+(try tarball)
+(try git)
