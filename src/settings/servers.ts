@@ -8,7 +8,7 @@ import type { Environment, variables } from './environment.js';
 type Variables = z.infer<typeof variables>;
 type WithoutDatabase = Omit<Variables, 'LANDFALL_MYSQL_URL'>;
 
-export interface HttpSettings {
+export interface ListenerSettings {
   host: string;
   port: number;
   token?: string;
@@ -66,6 +66,6 @@ export function kafkaSettingsOf(env: WithoutDatabase): KafkaSettings | undefined
   };
 }
 
-export function httpSettingsOf(env: WithoutDatabase): HttpSettings {
+export function httpSettingsOf(env: WithoutDatabase): ListenerSettings {
   return { host: env.LANDFALL_HTTP_HOST, port: env.LANDFALL_HTTP_PORT, token: env.LANDFALL_HTTP_TOKEN };
 }

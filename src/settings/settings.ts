@@ -12,7 +12,7 @@ import { CONFIG_FILE, configShape, type Config } from './config.js';
 import { commandOf, ownVariables, variables, type Environment } from './environment.js';
 import { commaList } from './fields.js';
 import { missingIn, mistakesIn, NO_BROKERS, settingsError } from './mistakes.js';
-import { httpSettingsOf, kafkaSettingsOf, mysqlSettingsOf, type HttpSettings } from './servers.js';
+import { httpSettingsOf, kafkaSettingsOf, mysqlSettingsOf, type ListenerSettings } from './servers.js';
 
 export interface Settings {
   mysql: MysqlSettings;
@@ -24,7 +24,7 @@ export interface Settings {
   allPipelines: Pipeline[];
   jobsDatabase: string;
   rankingsDatabase: string;
-  http: HttpSettings;
+  http: ListenerSettings;
   alerts: AlertSettings;
   /** What stands for `landfall` in the monitor's advice, so that the advice works as typed. */
   command: string;

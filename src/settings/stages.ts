@@ -4,6 +4,7 @@ import { COMPANY_FIELDS } from '../processors/companies/company-info.js';
 import { DETAIL_FIELDS } from '../processors/jobs/details.js';
 import type { BuiltInOptions } from '../processors/built-in.js';
 import { duration } from './fields.js';
+import { mistakesIn } from './mistakes.js';
 
 export interface ApifyAccess {
   token: string;
@@ -184,7 +185,7 @@ export function parseStageSettings(
   const parsed = stageVariables.safeParse(given);
   const checked = configShape.safeParse(withActors(config ?? {}, parsed.data ?? {}));
   const mistakes = [
-    ...(parsed.error?.issues ?? []).map(({ path, message }) => `${path.join('.')} ${message}`),
+    ...mistakesIn(parsed.error),
     ...(checked.error?.issues ?? []).map(
       ({ path, message }) => `${configFile}: ${['stages', ...path].join('.')} ${message}`,
     ),
